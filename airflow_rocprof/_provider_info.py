@@ -1,0 +1,27 @@
+"""What Airflow's provider manager learns about this package."""
+
+from dataclasses import fields
+from typing import Any
+
+from airflow_rocprof import __version__
+from airflow_rocprof.core.settings import SECTION, Settings
+
+
+def get_provider_info() -> dict[str, Any]:
+    options = {
+        setting.name: {
+            "description": setting.metadata["help"],
+            "type": "integer" if setting.type is int else "string",
+            "default": "" if setting.default == () else str(setting.default),
+            "version_added": "1.0.0",
+            "example": None,
+        }
+        for setting in fields(Settings)
+    }
+    return {
+        "package-name": "airflow-rocprof",
+        "name": "ROCm profiling",
+        "description": "Split, profile, package and compare GEMM benchmarks on AMD GPUs.",
+        "versions": [__version__],
+        "config": {SECTION: {"description": "Settings of airflow-rocprof.", "options": options}},
+    }

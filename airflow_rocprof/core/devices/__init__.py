@@ -1,0 +1,1 @@
+"""Find devices, and lease them one job at a time."""

@@ -1,0 +1,37 @@
+"""The protocol of a profiler: it wraps a command, and finds what was recorded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.job import Command, Job
+from airflow_rocprof.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Recording:
+    databases: list[Path] = field(default_factory=list)
+    """The rocpd files, under the job's ``profile_dir``."""
+    needs_kernels: bool = False
+    """Whether the shard fails unless ``databases`` hold a dispatch. False when they are not the record."""
+    versions: dict[str, str] = field(default_factory=dict)
+    failure: str = ""
+    """Why the shard fails, if the profiler can tell."""
+
+
+class Profiler(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def method(self) -> str:
+        """How it disturbs timings, for the ``method`` column: its name, and whether it counts."""
+
+    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+        """What this host lacks."""
+
+    def wrap(self, command: Command, job: Job) -> Command: ...
+
+    def collect(self, job: Job) -> Recording: ...

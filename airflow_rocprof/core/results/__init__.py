@@ -1,0 +1,1 @@
+"""What a run leaves behind: measurements, shard results, packages, verdicts and the report."""

@@ -1,0 +1,64 @@
+"""A shard result: the folder that one profile run leaves, good or failed.
+
+``result.json`` is published last, so a folder without it is no result. Beside it are ``measurements.csv``,
+``output.log``, the workload's raw results in ``out/`` and the profiler's in ``profile/``.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from airflow_rocprof.core.devices.model import Device
+from airflow_rocprof.core.documents import Document
+from airflow_rocprof.core.shapes import Shape
+
+RESULT_FILE = "result.json"
+LOG_FILE = "output.log"
+
+
+class MissingShape(msgspec.Struct, frozen=True):
+    shape: Shape
+    shard: str
+    reason: str
+
+
+class KernelResources(msgspec.Struct, frozen=True):
+    vgprs: int | None = None
+    accum_vgprs: int | None = None
+    sgprs: int | None = None
+    lds_bytes: int | None = None
+    scratch_bytes: int | None = None
+
+
+class ShardResult(Document, kw_only=True):
+    format_version: int = 1
+    name: str
+    status: Literal["complete", "failed"]
+    error: str = ""
+    """The cause in a sentence or two, when failed."""
+    log_tail: str = ""
+    """The end of the log, when failed."""
+    retryable: bool = True
+    fingerprint: str = ""
+    """Digest of the shard and of what was asked for. A complete result with the same one is not redone."""
+    device: Device
+    device_state: dict[str, str] = {}
+    """Clocks and partition mode, as read during the run."""
+    workload: str
+    profiler: str
+    command: list[str]
+    started_at: datetime
+    finished_at: datetime
+    wait_seconds: float = 0.0
+    """Time spent waiting for a device, before ``started_at``."""
+    compile_seconds: float | None = None
+    versions: dict[str, str] = {}
+    overrides: dict[str, str] = {}
+    """Settings of the shard that the workload changed for this run."""
+    databases: list[str] = []
+    """The sound rocpd databases, relative to the folder."""
+    kernels: dict[str, KernelResources] = {}
+    """By the name that the measurements' ``kernel`` column uses."""
+    measured_shapes: int = 0
+    missing: list[MissingShape] = []

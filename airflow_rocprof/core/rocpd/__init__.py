@@ -1,0 +1,1 @@
+"""Find, check, merge, summarise and write rocpd databases."""

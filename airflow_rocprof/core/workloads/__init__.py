@@ -1,0 +1,22 @@
+"""Workloads by name. An implementation's fields are its options."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.workloads.base import Workload
+from airflow_rocprof.core.workloads.command import CommandWorkload
+from airflow_rocprof.core.workloads.gemm import GemmWorkload
+
+_BUILT_IN: dict[str, type[Workload]] = {"gemm": GemmWorkload, "command": CommandWorkload}
+
+
+def make_workload(name: str, options: Mapping[str, Any]) -> Workload:
+    if name not in _BUILT_IN:
+        raise InputError(f"Unknown workload {name!r}. Choose from: {', '.join(_BUILT_IN)}.")
+    try:
+        return msgspec.convert(options, _BUILT_IN[name], strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Bad option for the workload {name}: {error}.") from error
