@@ -1,0 +1,68 @@
+"""The ``airflow-rocprof`` command. Private as Python: the command line is the interface."""
+
+import argparse
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from airflow_rocprof import __version__
+from airflow_rocprof.core.errors import RocprofError
+
+# Each has a module of its name with configure(parser) and main(arguments) -> exit status.
+_COMMANDS = {
+    "run": "run the whole pipeline on a private Airflow",
+    "split": "split a benchmark into shards",
+    "profile": "run one shard or one command on one device",
+    "merge": "merge rocpd databases",
+    "package": "build an .rpdb package",
+    "verify": "check a package against its manifest",
+    "summary": "show statistics per kernel",
+    "query": "run read-only SQL on profiles",
+    "compare": "tell which shapes got slower",
+    "accept": "make a package's timings the new normal",
+    "report": "write a package's report as one HTML page",
+    "devices": "list the usable AMD GPUs",
+    "doctor": "check this host, and say how to fix it",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="airflow-rocprof", description="Split, profile, package and compare GEMM benchmarks on AMD GPUs."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+    if not words or words[0] not in _COMMANDS:
+        parser.parse_args(words)
+
+    handler = logging.StreamHandler(sys.stderr)
+    logging.getLogger("airflow_rocprof").addHandler(handler)
+    logging.getLogger("airflow_rocprof").setLevel(logging.INFO)
+    # As an exception, TERM unwinds through the same clean-ups as Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        # Only the chosen command is imported, so that each starts at once.
+        command = importlib.import_module(f"{__name__}.{words[0]}")
+        command.configure(commands.choices[words[0]])
+        # "words" is for a command that must see its arguments exactly as they were typed.
+        arguments = commands.choices[words[0]].parse_args(words[1:], argparse.Namespace(words=words[1:]))
+        return int(command.main(arguments))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (RocprofError, OSError) as error:
+        print(f"airflow-rocprof {words[0]}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"airflow-rocprof {words[0]}: interrupted.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    finally:
+        logging.getLogger("airflow_rocprof").removeHandler(handler)

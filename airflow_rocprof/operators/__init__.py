@@ -1,0 +1,13 @@
+"""The operators. Import them from here: the modules below are private."""
+
+from airflow_rocprof.operators.merge import RpdbMergeOperator
+from airflow_rocprof.operators.package import PackageOperator
+from airflow_rocprof.operators.profile import GpuProfileOperator
+from airflow_rocprof.operators.split import BenchmarkSplitOperator
+
+__all__ = [
+    "BenchmarkSplitOperator",
+    "GpuProfileOperator",
+    "PackageOperator",
+    "RpdbMergeOperator",
+]

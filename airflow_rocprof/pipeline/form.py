@@ -1,0 +1,88 @@
+"""What the person who triggers a DAG may choose, and the check that they chose nothing else."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from airflow.sdk import Param
+
+from airflow_rocprof._storage import Location, exists, join, local_path
+from airflow_rocprof.core.devices.model import SELECTION_PATTERN, DeviceSelection
+from airflow_rocprof.core.errors import InputError
+
+DEFAULT_PROFILER = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriggerForm:
+    """Offers benchmark, devices and profiler in the trigger form. The author's own values are the defaults.
+
+    :param benchmark_roots: Folders whose benchmarks may be named, besides ``[rocprof] benchmark_roots``.
+    :param profilers: The profilers on offer, besides the author's.
+    :param allow_cpu: Whether ``cpu`` may be chosen in place of GPUs.
+    """
+
+    benchmark_roots: Sequence[Location] = ()
+    profilers: Sequence[str] = ("rocprofv3", "none")
+    allow_cpu: bool = False
+
+
+def form_params(form: TriggerForm, benchmark: str, devices: str, profiler: str | None) -> dict[str, Param]:
+    cpu_hint = " `cpu` tries the pipeline out on CPU cores." if form.allow_cpu else ""
+    return {
+        "benchmark": Param(
+            benchmark,
+            type="string",
+            minLength=1,
+            title="Benchmark",
+            description_md="A Tensile config or a list of GEMMs, by its path in a benchmark folder.",
+        ),
+        "devices": Param(
+            devices,
+            type="string",
+            pattern=SELECTION_PATTERN,
+            title="Devices",
+            description_md=f"`auto` for all of this DAG's GPUs, or some of them, such as `0,2`.{cpu_hint}",
+        ),
+        "profiler": Param(
+            profiler or DEFAULT_PROFILER,
+            type="string",
+            enum=offered_profilers(form, profiler),
+            title="Profiler",
+            description_md="`default` is `rocprofv3` on a GPU and `none` on a CPU.",
+        ),
+    }
+
+
+def offered_profilers(form: TriggerForm, profiler: str | None) -> list[str]:
+    return list(dict.fromkeys((profiler or DEFAULT_PROFILER, *form.profilers)))
+
+
+def find_benchmark(choice: str, roots: Sequence[Location]) -> str:
+    """The location of a benchmark that is inside one of the roots, links resolved."""
+    for root in roots:
+        if folder := local_path(root):
+            file = (folder / choice).resolve()
+            if file.is_relative_to(folder.resolve()) and file.is_file():
+                return str(file)
+        else:
+            key = posixpath.normpath(choice.removeprefix(join(root, "")))
+            if not key.startswith(("/", "..")) and exists(join(root, key)):
+                return join(root, key)
+    folders = ", ".join(map(str, roots)) or "none"
+    raise InputError(
+        f"The benchmark {choice!r} is not a file in a benchmark folder ({folders}). "
+        "Put it there, or add its folder to [rocprof] benchmark_roots."
+    )
+
+
+def narrow_devices(form: TriggerForm, choice: str, devices: str, count: int) -> tuple[str, int]:
+    """The devices to use and their number, given the author's ``devices`` and ``count``."""
+    chosen, allowed = DeviceSelection.parse(choice), DeviceSelection.parse(devices)
+    if chosen.kind != allowed.kind and not (chosen.kind == "cpu" and form.allow_cpu):
+        raise InputError(f"This DAG runs on the devices {devices!r}, so {choice!r} cannot be chosen.")
+    if not chosen.indices:
+        return (devices if chosen.kind == allowed.kind else "cpu"), count
+    if len(chosen.indices) > count or (allowed.indices and not set(chosen.indices) <= set(allowed.indices)):
+        raise InputError(f"This DAG may use {count} of the devices {devices!r}, so {choice!r} is too wide.")
+    return choice, len(chosen.indices)

@@ -1,0 +1,47 @@
+"""Where a benchmark's runs and packages lie under the results root.
+
+    NAME/NAME-KEY.rpdb    the packages, which are the benchmark's history
+    NAME/runs/KEY/        one run's plan, shard results and merged database
+
+KEY is the run's time in UTC and a digest of its ids, so names sort by time and a cleared run keeps its own.
+"""
+
+import hashlib
+import re
+from datetime import UTC, datetime
+
+from airflow_rocprof._storage import Location, join
+from airflow_rocprof.core.errors import InputError
+
+RUNS_FOLDER = "runs"
+_TIME_FORMAT = "%Y%m%dT%H%M%S"
+
+
+def run_key(when: datetime, *ids: str) -> str:
+    digest = hashlib.sha256("\0".join(ids).encode()).hexdigest()[:8]
+    return f"{when.astimezone(UTC):{_TIME_FORMAT}}-{digest}"
+
+
+def time_of(key: str) -> datetime | None:
+    """The time in a run's key, or None if the text is no key."""
+    if not (found := re.fullmatch(r"(\d{8}T\d{6})-[0-9a-f]{8}", key)):
+        return None
+    return datetime.strptime(found[1], _TIME_FORMAT).replace(tzinfo=UTC)
+
+
+def history_folder(root: Location, name: str) -> str:
+    if not name or "/" in name or name in (".", ".."):
+        raise InputError(f"{name!r} cannot be a benchmark's name, which is also a folder's name.")
+    return join(root, name)
+
+
+def run_locations(root: Location, name: str, key: str) -> dict[str, str]:
+    history = history_folder(root, name)
+    run = join(history, RUNS_FOLDER, key)
+    return {
+        "history": history,
+        "package": join(history, f"{name}-{key}.rpdb"),
+        "merged": join(run, "merged", "merged.db"),
+        "verdicts": join(run, "verdicts.json"),
+        **{folder: join(run, folder) for folder in ("plan", "shards", "suspects", "rechecks")},
+    }
