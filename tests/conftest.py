@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -31,11 +32,9 @@ def _own_leases(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def empty_airflow_db(tmp_path_factory, worker_id):
-    """A migrated metadata database, made once for all workers. Copy it before use."""
-    base = tmp_path_factory.getbasetemp()
-    home = (base if worker_id == "master" else base.parent) / "empty-airflow"
-    home.mkdir(exist_ok=True)
+def empty_airflow_db(pytestconfig):
+    """A migrated metadata database, made once per Airflow version. Copy it before use."""
+    home = pytestconfig.cache.mkdir(f"airflow-{version('apache-airflow')}")
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (home / "empty.db").exists():
