@@ -5,12 +5,23 @@ from typing import Any
 
 import msgspec
 
+from airflow_rocprof.core.devices.model import DeviceKind
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.workloads.base import Workload
 from airflow_rocprof.core.workloads.command import CommandWorkload
 from airflow_rocprof.core.workloads.gemm import GemmWorkload
 
 _BUILT_IN: dict[str, type[Workload]] = {"gemm": GemmWorkload, "command": CommandWorkload}
+_FOR_FORMAT = {"tensile": "tensile", "hipblaslt": "hipblaslt-bench", "rocblas": "rocblas-bench"}
+
+
+def workload_names() -> list[str]:
+    return list(_BUILT_IN)
+
+
+def default_workload(kind: DeviceKind, benchmark_format: str) -> str:
+    """The workload for a benchmark when the user names none."""
+    return _FOR_FORMAT.get(benchmark_format, "hipblaslt-bench") if kind == "gpu" else "gemm"
 
 
 def make_workload(name: str, options: Mapping[str, Any]) -> Workload:

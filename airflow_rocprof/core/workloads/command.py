@@ -10,6 +10,7 @@ from airflow_rocprof.core.devices.model import DeviceKind
 from airflow_rocprof.core.errors import Problem
 from airflow_rocprof.core.job import Command, Job, find_tool
 from airflow_rocprof.core.profilers.base import Profiler
+from airflow_rocprof.core.profilers.driver import Driver
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, read_measurements
 from airflow_rocprof.core.settings import Settings
 from airflow_rocprof.core.workloads.base import Harvest
@@ -22,6 +23,10 @@ class CommandWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def check(
         self, kind: DeviceKind, profiler: Profiler, settings: Settings, environment: Mapping[str, str]
     ) -> list[Problem]:
+        if isinstance(profiler, Driver):  # It alone knows what its arguments mean.
+            return []
+        if not self.argv:
+            return [Problem("There is no command to run.", "Give a shard, or a command after '--'.")]
         if find_tool(self.argv[0], settings, environment):
             return []
         return [Problem(f"The program {self.argv[0]!r} was not found.", "Give its absolute path.")]

@@ -1,0 +1,47 @@
+"""Outside drivers: an executable ``NAME-profile`` is the profiler NAME."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.job import Command, Job
+from airflow_rocprof.core.profilers.base import Recording
+from airflow_rocprof.core.settings import Settings
+
+OUT_VARIABLE = "AIRFLOW_ROCPROF_OUT"
+_SUFFIX = "-profile"
+
+
+@dataclass(frozen=True)
+class Driver:
+    name: str
+    program: Path
+
+    @property
+    def method(self) -> str:
+        return self.name
+
+    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+        return []
+
+    def wrap(self, command: Command, job: Job) -> Command:
+        env = command.env | {OUT_VARIABLE: str(job.profile_dir)}
+        return Command([str(self.program), *command.argv], env, stderr_prefix=f"{self.program.name}: ")
+
+    def collect(self, job: Job) -> Recording:
+        # By the names that AMD's profilers give: a driver's other databases need not be rocpd.
+        found = {path for name in ("*_results.db", "rocpd*.db") for path in job.profile_dir.rglob(name)}
+        return Recording(sorted(found))
+
+
+def find_drivers(settings: Settings) -> dict[str, Driver]:
+    """By name, from the configured folders and then PATH. The first of a name wins."""
+    drivers: dict[str, Driver] = {}
+    for folder in filter(None, (*settings.driver_dirs, *os.get_exec_path())):
+        for program in sorted(Path(folder).glob(f"?*{_SUFFIX}")):
+            if os.access(program, os.X_OK) and program.is_file():
+                name = program.name.removesuffix(_SUFFIX)
+                drivers.setdefault(name, Driver(name, program.absolute()))
+    return drivers
