@@ -6,11 +6,14 @@ OUT ?= results
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint bench pins
+.PHONY: run ui test lint bench pins
 
 run: $(READY)
 	@echo "Running $(BENCHMARK) with --devices $(DEVICES)"
 	@$(BIN)/airflow-rocprof run "$(BENCHMARK)" --devices "$(DEVICES)" --out "$(OUT)"
+
+ui: $(READY)
+	@$(BIN)/python -m airflow_rocprof.cli._ui --home .airflow --dags dags --results "$(OUT)" $(if $(PORT),--port $(PORT))
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadgroup

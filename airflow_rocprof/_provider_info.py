@@ -23,5 +23,6 @@ def get_provider_info() -> dict[str, Any]:
         "name": "ROCm profiling",
         "description": "Split, profile, package and compare GEMM benchmarks on AMD GPUs.",
         "versions": [__version__],
+        "extra-links": ["airflow_rocprof.ui.links.ReportLink"],
         "config": {SECTION: {"description": "Settings of airflow-rocprof.", "options": options}},
     }

@@ -69,3 +69,31 @@ def run_dag(_airflow_db):
         return run_dag_file(_HOME / "dags" / f"{dag_id}.py", dag_id, text, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def live_airflow(tmp_path_factory, empty_airflow_db):
+    """A running ``LiveAirflow`` that has the DAGs of dags/, paused. Mark users ``xdist_group("live")``."""
+    from airflow_rocprof.cli._embedded import PrivateAirflow
+    from airflow_rocprof.cli._ui import start_ui
+    from tests.live import PASSWORDS, USERS, LiveAirflow
+    from tests.support import ROOT
+
+    home = tmp_path_factory.mktemp("live")
+    shutil.copy(empty_airflow_db, home / "airflow.db")
+    shutil.copytree(ROOT / "dags", home / "dags", ignore=shutil.ignore_patterns("example_*.py"))
+    config = {
+        "api_auth.jwt_expiration_time": 7200,
+        "core.parallelism": 4,
+        "core.simple_auth_manager_users": USERS,
+        "dag_processor.min_file_process_interval": 3600,
+        "dag_processor.refresh_interval": 1,
+        "dag_processor.bundle_refresh_check_interval": 1,
+        "rocprof.device_count": 2,
+        "rocprof.lease_dir": home / "leases",
+        "rocprof.results_root": home / "results",
+    }
+    with PrivateAirflow(home, home / "dags", config) as airflow:
+        start_ui(airflow, PASSWORDS)
+        airflow.start("dag-processor")
+        yield LiveAirflow(airflow, home / "dags", home / "results")

@@ -5,8 +5,7 @@ from typing import Any
 
 from airflow.sdk import DAG
 
-from airflow_rocprof._storage import Location, name_of
-from airflow_rocprof.pipeline.form import form_params
+from airflow_rocprof._storage import Location
 from airflow_rocprof.pipeline.group import benchmark_group
 
 
@@ -18,12 +17,23 @@ def benchmark_dag(
     dag_args: Mapping[str, Any] | None = None,
     **group_args: Any,
 ) -> DAG:
-    """A DAG that runs the pipeline, one run at a time."""
-    with DAG(
-        dag_id, schedule=schedule, **{"max_active_runs": 1, "tags": {"rocprof"}, **(dag_args or {})}
-    ) as dag:
-        if form := group_args.get("form"):
-            defaults = name_of(benchmark), group_args.get("devices", "auto"), group_args.get("profiler")
-            dag.params.update(form_params(form, *defaults))
+    """A DAG that runs the pipeline, one run at a time.
+
+    :param dag_id: The DAG's id.
+    :param benchmark: A Tensile config or a list of GEMMs. (templated)
+    :param schedule: Any schedule that ``DAG`` takes. By default it runs only when triggered.
+    :param dag_args: Further arguments of ``DAG``.
+    :param group_args: Further arguments of ``benchmark_group``.
+    """
+    arguments: dict[str, Any] = {
+        "max_active_runs": 1,
+        "catchup": False,
+        "tags": {"rocprof"},
+        **(dag_args or {}),
+    }
+    with DAG(dag_id, schedule=schedule, **arguments) as dag:
         benchmark_group(benchmark, **group_args)
+    if "max_active_tasks" not in arguments:
+        # Airflow's default of 16 would leave the devices of a larger fleet idle.
+        dag.max_active_tasks = sum(task.max_active_tis_per_dagrun or 1 for task in dag.tasks)
     return dag

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from airflow.sdk import Param
 
-from airflow_rocprof._storage import Location, exists, join, local_path
+from airflow_rocprof._storage import Location, exists, join, local_path, name_of
 from airflow_rocprof.core.devices.model import SELECTION_PATTERN, DeviceSelection
 from airflow_rocprof.core.errors import InputError
 
@@ -27,11 +27,13 @@ class TriggerForm:
     allow_cpu: bool = False
 
 
-def form_params(form: TriggerForm, benchmark: str, devices: str, profiler: str | None) -> dict[str, Param]:
+def form_params(
+    form: TriggerForm, benchmark: Location, devices: str, profiler: str | None
+) -> dict[str, Param]:
     cpu_hint = " `cpu` tries the pipeline out on CPU cores." if form.allow_cpu else ""
     return {
         "benchmark": Param(
-            benchmark,
+            name_of(benchmark),
             type="string",
             minLength=1,
             title="Benchmark",

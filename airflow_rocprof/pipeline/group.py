@@ -1,26 +1,22 @@
-"""The task group that chains the operators."""
+"""The task group that runs a benchmark, on one set of devices or on each of several queues."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping
+from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import Context, TaskGroup, TriggerRule
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk import TaskGroup
 
 from airflow_rocprof._storage import Location
 from airflow_rocprof._task import load_settings
 from airflow_rocprof.core.devices.model import DeviceSelection
-from airflow_rocprof.operators import (
-    BenchmarkSplitOperator,
-    GpuProfileOperator,
-    PackageOperator,
-    RpdbMergeOperator,
-)
-from airflow_rocprof.pipeline.form import TriggerForm
+from airflow_rocprof.pipeline.form import TriggerForm, form_params
+from airflow_rocprof.pipeline.lane import Lane, StageArguments, add_lane
 from airflow_rocprof.pipeline.prepare import PrepareOperator
 from airflow_rocprof.pipeline.status import StatusOperator
 
-Arguments = Mapping[str, Any] | None
+_RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=30)}
 
 
 def benchmark_group(
@@ -31,63 +27,90 @@ def benchmark_group(
     results_root: Location | None = None,
     devices: str = "auto",
     device_count: int | None = None,
+    queues: Mapping[str, int] | None = None,
     profiler: str | None = None,
     form: TriggerForm | None = None,
-    profile_args: Arguments = None,
-    default_args: Arguments = None,
+    wait_args: Mapping[str, Any] | None = None,
+    split_args: Mapping[str, Any] | None = None,
+    profile_args: Mapping[str, Any] | None = None,
+    regression_args: Mapping[str, Any] | None = None,
+    package_args: Mapping[str, Any] | None = None,
+    default_args: Mapping[str, Any] | None = None,
 ) -> TaskGroup:
-    """Split, profile, merge and package a benchmark, inside the current DAG."""
-    count = device_count or len(DeviceSelection.parse(devices).indices) or load_settings().device_count
-    defaults: Any = {"retries": 2, "retry_delay": timedelta(seconds=30), **(default_args or {})}
-    with TaskGroup(group_id, default_args=defaults) as group:
-        prepare = PrepareOperator(
-            task_id="prepare",
-            benchmark=benchmark,
-            name=name,
-            results_root=results_root,
-            devices=devices,
-            device_count=count,
-            profiler=profiler,
-            lane=None,
-            form=form,
+    """Split, profile, compare and package a benchmark, as a task group of the current DAG.
+
+    Its only leaf, ``status``, fails when a shard failed or a regression is confirmed. The package is
+    written either way.
+
+    :param benchmark: A Tensile config or a list of GEMMs. (templated)
+    :param group_id: The task group's id.
+    :param name: The name under which packages form a history. By default the file's stem. (templated)
+    :param results_root: A folder or an object-store URI. By default ``[rocprof] results_root``. (templated)
+    :param devices: ``auto``, ``cpu``, or GPU numbers such as ``0,2,5``.
+    :param device_count: How many shards run at once. By default as many as ``devices`` names, or else
+        ``[rocprof] device_count``.
+    :param queues: Device counts by queue, such as one queue per GPU model. The whole benchmark runs on
+        each queue, with a history of its own named ``NAME.QUEUE``.
+    :param profiler: By default ``rocprofv3`` on a GPU and ``none`` on a CPU. (templated)
+    :param form: Lets whoever triggers the DAG choose the benchmark, the devices and the profiler.
+    :param wait_args: Arguments of a ``GpuAvailableSensor`` to start with. By default there is none.
+    :param split_args: Further arguments of ``BenchmarkSplitOperator``.
+    :param profile_args: Further arguments of ``GpuProfileOperator``, such as ``workload`` or ``command``.
+    :param regression_args: Further arguments of ``RegressionCheckOperator``, and ``max_suspects``.
+    :param package_args: Further arguments of ``PackageOperator``.
+    :param default_args: Defaults for every task of the group, before the DAG's. Without either, a task
+        has two retries, 30 seconds apart.
+    """
+    lanes = _lanes(devices, device_count, queues)
+    stages = StageArguments(
+        wait=wait_args,
+        split=split_args or {},
+        profile=profile_args or {},
+        regression=regression_args or {},
+        package=package_args or {},
+    )
+    with TaskGroup(group_id) as group:
+        defaults: dict[str, Any] = group.default_args
+        defaults.update(default_args or {})
+        defaults.update(
+            {k: v for k, v in _RETRIES.items() if k not in {**group.dag.default_args, **defaults}}
         )
-        run: Any = prepare.output
-        split = BenchmarkSplitOperator(
-            task_id="split",
-            benchmark=run["benchmark"],
-            out=run["plan"],
-            name=run["name"],
-            shards=run["device_count"],
-        )
-        profile = GpuProfileOperator.partial(
-            task_id="profile",
-            results_dir=run["shards"],
-            devices=run["devices"],
-            profiler=run["profiler"],
-            max_active_tis_per_dagrun=count,
-            **(profile_args or {}),
-        ).expand(shard=split.output)
-        gather: dict[str, Any] = {
-            "results_dir": run["shards"],
-            "plan_dir": run["plan"],
-            "trigger_rule": TriggerRule.ALL_DONE,
-            "pre_execute": _needs_plan(split.task_id),
-        }
-        merge = RpdbMergeOperator(task_id="merge", out=run["merged"], **gather)
-        merged: Any = merge.output
-        package = PackageOperator(
-            task_id="package", out=run["package"], inputs=merged, replace=True, **gather
-        )
-        profile >> merge
-        StatusOperator(
-            task_id="status", packages=[package.output], watched=[t.task_id for t in group.iter_tasks()]
+        if form:
+            group.dag.params.update(form_params(form, benchmark, devices, profiler))
+        outcomes = []
+        for lane in lanes:
+            with TaskGroup(lane.label) if lane.label else nullcontext():
+                prepare = PrepareOperator(
+                    task_id="prepare",
+                    benchmark=benchmark,
+                    name=name,
+                    results_root=results_root,
+                    devices=devices,
+                    profiler=profiler,
+                    lane=lane,
+                    form=form,
+                )
+                outcomes.append(add_lane(lane, prepare, stages))
+        leaves = list(group.get_leaves())
+        leaves >> StatusOperator(
+            task_id="status",
+            outcomes=outcomes,
+            watched=[task.task_id for task in group.iter_tasks()],
+            warn_only=stages.regression.get("on_regression") == "warn",
         )
     return group
 
 
-def _needs_plan(split_task_id: str) -> Callable[[Context], None]:
-    def skip_without_plan(context: Context) -> None:
-        if not context["ti"].xcom_pull(task_ids=split_task_id):
-            raise AirflowSkipException("The benchmark was not split.")
-
-    return skip_without_plan
+def _lanes(devices: str, device_count: int | None, queues: Mapping[str, int] | None) -> list[Lane]:
+    settings = load_settings()
+    named = len(DeviceSelection.parse(devices).indices)
+    if queues and device_count is not None:
+        raise ValueError("Give device_count or queues, not both: each queue has its own count.")
+    if queues:
+        lanes = [Lane(count, queue, re.sub(r"[^\w-]", "_", queue)) for queue, count in queues.items()]
+    else:
+        count = (named or settings.device_count) if device_count is None else device_count
+        lanes = [Lane(count, settings.gpu_queue or None)]
+    if any(lane.device_count < 1 for lane in lanes):
+        raise ValueError("A device count must be at least 1.")
+    return lanes

@@ -14,6 +14,7 @@ from airflow_rocprof.pipeline.form import (
     narrow_devices,
     offered_profilers,
 )
+from airflow_rocprof.pipeline.lane import Lane
 from airflow_rocprof.pipeline.layout import run_key, run_locations
 
 
@@ -29,9 +30,8 @@ class PrepareOperator(BaseOperator):
         name: str | None,
         results_root: Location | None,
         devices: str,
-        device_count: int,
         profiler: str | None,
-        lane: str | None,
+        lane: Lane,
         form: TriggerForm | None,
         **kwargs: Any,
     ) -> None:
@@ -40,7 +40,6 @@ class PrepareOperator(BaseOperator):
         self.name = name
         self.results_root = results_root
         self.devices = devices
-        self.device_count = device_count
         self.profiler = profiler
         self.lane = lane
         self.form = form
@@ -48,7 +47,7 @@ class PrepareOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace:
             benchmark, name = str(self.benchmark), self.name
-            devices, count, profiler = self.devices, self.device_count, self.profiler
+            devices, count, profiler = self.devices, self.lane.device_count, self.profiler
             if self.form:
                 chosen = context["params"]
                 if chosen["benchmark"] != name_of(benchmark):
@@ -61,8 +60,8 @@ class PrepareOperator(BaseOperator):
                 profiler = None if chosen["profiler"] == DEFAULT_PROFILER else chosen["profiler"]
 
             name = name or PurePosixPath(benchmark).stem
-            if self.lane:
-                name = f"{name}.{self.lane}"
+            if self.lane.label:
+                name = f"{name}.{self.lane.label}"
             run = context["dag_run"]
             key = run_key(run.run_after, run.dag_id, run.run_id, self.task_id)
             return {

@@ -1,0 +1,109 @@
+"""A private Airflow on loopback, with SQLite and the LocalExecutor, whose processes cannot outlive ours."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.profiling.process import guarded
+
+_GRACE_SECONDS = 3
+_LOG_LINES_SHOWN = 20
+
+# Importing Airflow takes seconds, so the set-up commands share one process.
+_RUN_COMMANDS = """
+import sys
+from airflow.__main__ import main
+for command in sys.argv[1:]:
+    sys.argv[1:] = command.split()
+    main()
+"""
+
+
+class PrivateAirflow:
+    """Lives in ``home`` alone. Leaving its ``with`` block ends every process that it started."""
+
+    def __init__(self, home: Path, dags: Path, config: Mapping[str, object], port: int | None = None) -> None:
+        """``config`` has Airflow's options by ``section.name``."""
+        self.home = home
+        self.database = home / "airflow.db"
+        self.logs = home / "logs"
+        port = port or _free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        options = {
+            "api.base_url": self.url,
+            "api.host": "127.0.0.1",
+            "api.port": port,
+            "api_auth.jwt_secret": secrets.token_urlsafe(64),
+            "core.dags_folder": dags,
+            "core.execution_api_server_url": f"{self.url}/execution/",
+            "core.executor": "LocalExecutor",
+            "core.load_examples": False,
+            "scheduler.scheduler_idle_sleep_time": 0.2,
+            # The first task may start before the API server listens.
+            "workers.execution_api_retries": 120,
+            "workers.execution_api_retry_wait_max": 1,
+            "workers.execution_api_retry_wait_min": 0.2,
+            **config,
+        }
+        self.environment = {name: value for name, value in os.environ.items() if not _selects_airflow(name)}
+        self.environment["AIRFLOW_HOME"] = str(home)
+        for option, value in options.items():
+            self.environment["AIRFLOW__" + option.replace(".", "__").upper()] = str(value)
+        self._stack = ExitStack()
+        self._services: dict[str, subprocess.Popen[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        self.logs.mkdir(parents=True, exist_ok=True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def run(self, *commands: str) -> None:
+        """Run Airflow commands, such as ``db migrate``, one after the other."""
+        if self._spawn("setup", ["-c", _RUN_COMMANDS, *commands]).wait():
+            raise self._failure("setup")
+
+    def start(self, service: str, *arguments: str) -> None:
+        self._services[service] = self._spawn(service, ["-m", "airflow", service, *arguments])
+
+    def start_scheduler(self) -> None:
+        # Airflow's log server has no setting for its address, and would listen on every interface.
+        self.start("scheduler", "--skip-serve-logs")
+
+    def check_alive(self) -> None:
+        for service, process in self._services.items():
+            if process.poll() is not None:
+                raise self._failure(service)
+
+    def _spawn(self, name: str, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
+        with (self.logs / f"{name}.log").open("ab") as log:
+            argv = [sys.executable, "-P", *arguments]
+            return self._stack.enter_context(
+                guarded(argv, grace=_GRACE_SECONDS, env=self.environment, stdout=log, stderr=log)
+            )
+
+    def _failure(self, name: str) -> RocprofError:
+        lines = (self.logs / f"{name}.log").read_text(errors="replace").splitlines()
+        return RocprofError(
+            "\n".join([f"Airflow's {name} failed. Its log ends:", *lines[-_LOG_LINES_SHOWN:]])
+        )
+
+
+def _selects_airflow(variable: str) -> bool:
+    """Whether a variable could lead into the user's own Airflow: its home, config file or database."""
+    if variable.startswith("AIRFLOW__"):
+        return not variable.startswith("AIRFLOW__ROCPROF__")
+    return variable in ("AIRFLOW_HOME", "AIRFLOW_CONFIG")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
