@@ -13,20 +13,39 @@ SELECTION_PATTERN = r"^\s*(auto|cpu|\d+(\s*,\s*\d+)*)\s*$"
 
 
 class Device(msgspec.Struct, frozen=True, kw_only=True):
-    """One GPU, or one CPU core."""
+    """One GPU, one partition of a GPU, or one CPU core."""
 
     kind: DeviceKind
     index: int
     """The number by which the user names it: a GPU's place among the usable ones, or the core's number."""
     key: str
-    """Names the hardware on its host, whatever the mask or the container."""
+    """Names the hardware on its host, whatever the mask or the container.
+
+    A GPU's is its PCI address, in which the function digit counts the partitions of a card.
+    """
     host: str
     model: str
     """Equal for devices whose timings are comparable. A CPU's starts with ``CPU``."""
+    gfx_target: str = ""
+    uuid: str = ""
+    """The partitions of a card may share one."""
+    selector: str = ""
+    """The value of ``ROCR_VISIBLE_DEVICES`` that shows this device and no other GPU."""
+    node: int | None = None
+    """Its folder in the KFD topology."""
+    render_minor: int | None = None
 
     @property
     def id(self) -> str:
         return f"{self.host}/{self.key}"
+
+    @property
+    def card(self) -> str:
+        """The key without the partition."""
+        return self.key.partition(".")[0]
+
+    def __str__(self) -> str:
+        return f"GPU {self.index} ({self.key})" if self.kind == "gpu" else f"CPU core {self.index}"
 
 
 @dataclass(frozen=True)

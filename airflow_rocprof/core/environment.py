@@ -1,0 +1,76 @@
+"""The one allow-list of environment variables: what workloads receive, and what published databases keep."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from airflow_rocprof.core.settings import Settings
+
+VISIBILITY_VARIABLES = (
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+)
+
+_SYSTEM = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
+_RANKS = ("SLURM_JOB_ID", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK", "LOCAL_RANK")
+_THREADS = ("OMP_*", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_RUNTIME = ("HSA_*", "HIP_*", "ROCR_*", "AMD_LOG_LEVEL", "AMD_SERIALIZE_*", "GPU_MAX_HW_QUEUES")
+_INSTALLATION = ("ROCM_PATH", "ROCM_HOME", "ROCM_VERSION", "ROCM_VER", "PYTORCH_ROCM_ARCH")
+_LIBRARIES = ("ROCBLAS_*", "HIPBLASLT_*", "TENSILE_*", "MIOPEN_*", "PYTORCH_TUNABLEOP_*")
+_PROFILERS = ("ROCPROF", "ROCPROF_*", "ROCPROFILER_*", "ROCPROFSYS_*")
+_ALLOWED = (
+    *VISIBILITY_VARIABLES,
+    *_SYSTEM,
+    *_RANKS,
+    *_THREADS,
+    *_RUNTIME,
+    *_INSTALLATION,
+    *_LIBRARIES,
+    *_PROFILERS,
+)
+
+# No wildcard lets these through: Airflow's configuration, its interpreter, and what sounds like a login.
+_ONLY_BY_FULL_NAME = re.compile(
+    r"^(_?AIRFLOW|PYTHON|VIRTUAL_ENV|CONDA)"
+    r"|SECRET|TOKEN|PASSW|PASSPHRASE|CREDENTIAL|AUTH|COOKIE|PRIVATE|LICEN[CS]E|WEBHOOK|CONNECTION"
+    r"|KEYS?(_|$)|(^|_)(PASS|PWD?|PAT|JWT|CREDS?|CERT|CONN|DSN|UR[IL]|PROXY|SESSION|LOGIN)(_|$)",
+    re.IGNORECASE,
+)
+
+# Inherited, these would send a profiler's output where nobody collects it.
+_OUTPUT_REDIRECTS = ("ROCPROF_OUTPUT_", "ROCPROF_TMPDIR", "ROCPROFSYS_OUTPUT_", "ROCPROFSYS_DATABASE_DIR")
+_SYSTEM_PROGRAMS = (Path("/bin"), Path("/usr/bin"), Path("/usr/local/bin"))
+
+
+def is_allowed(name: str, extra_patterns: Iterable[str] = ()) -> bool:
+    """Whether a variable is on the allow-list, or matches one of the user's names or glob patterns."""
+    patterns = (*_ALLOWED, *extra_patterns)
+    if _ONLY_BY_FULL_NAME.search(name):
+        return name in patterns
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def tool_environment(settings: Settings, named: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The allowed part of our environment, without a GPU mask, and ``named`` on top."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if is_allowed(name, settings.pass_env)
+        and name not in VISIBILITY_VARIABLES
+        and not name.startswith(_OUTPUT_REDIRECTS)
+    }
+    return {**inherited, "PATH": _path_without_our_interpreter(), **(named or {})}
+
+
+def _path_without_our_interpreter() -> str:
+    """AMD's tools start with ``env python3``, and Airflow's packages are not the ones that they need."""
+    ours = Path(sys.executable).parent.resolve()
+    # Absolute, because a workload runs in another folder.
+    folders = [Path(folder).absolute() for folder in os.get_exec_path()]
+    kept = [str(folder) for folder in folders if ours in _SYSTEM_PROGRAMS or folder.resolve() != ours]
+    return os.pathsep.join(kept) or os.defpath
