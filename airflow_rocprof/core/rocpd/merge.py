@@ -1,41 +1,93 @@
 """Merge rocpd databases into the layout that AMD's merge writes."""
 
-import sqlite3
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import closing
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import staged
+from airflow_rocprof.core.files import scratch_folder, staged
+from airflow_rocprof.core.progress import progress
+from airflow_rocprof.core.rocpd.bulk import merge_sources
+from airflow_rocprof.core.rocpd.inputs import find_databases
+from airflow_rocprof.core.rocpd.outputs import earlier_outputs, mark, output_paths
+from airflow_rocprof.core.rocpd.sources import Source, by_version, cut, read_sources
+from airflow_rocprof.core.rocpd.sqlite import sidecars
+from airflow_rocprof.core.settings import Settings
 
 
-def merge(inputs: Sequence[str | Path], out: Path) -> list[Path]:
-    """Return the files written."""
-    sources = [file for path in map(Path, inputs) for file in (sorted(path.rglob("*.db")) or [path])]
-    partitions: dict[str, list[str]] = defaultdict(list)
-    views: dict[str, str] = {}
-    with staged(out) as draft, closing(sqlite3.connect(draft, uri=True, isolation_level=None)) as merged:
-        for source in sources:
-            try:
-                merged.execute("ATTACH ? AS source", (f"{source.resolve().as_uri()}?immutable=1",))
-                uuids = [
-                    u for (u,) in merged.execute("SELECT value FROM source.rocpd_metadata WHERE tag='uuid'")
-                ]
-                for kind, name, sql in merged.execute(
-                    "SELECT type, name, sql FROM source.sqlite_master"
-                ).fetchall():
-                    if kind == "view":
-                        views.setdefault(name, sql)
-                    elif kind == "table" and (uuid := next(filter(name.endswith, uuids), None)):
-                        merged.execute(sql)
-                        merged.execute(f'INSERT INTO main."{name}" SELECT * FROM source."{name}"')
-                        partitions[name.removesuffix(uuid)].append(f'SELECT * FROM "{name}"')
-                merged.execute("DETACH source")
-            except sqlite3.Error as error:
-                raise InputError(f"{source}: {error}.") from error
-        for name, selects in partitions.items():
-            views[name] = f'CREATE VIEW "{name}" AS {" UNION ALL ".join(selects)}'
-        for sql in views.values():
-            merged.execute(sql)
-    return [out]
+def merge(
+    inputs: Sequence[str | Path], out: Path, *, settings: Settings | None = None, scrub: bool = True
+) -> list[Path]:
+    """Write ``out``, or numbered files beside it above 256 partitions, and return the files written."""
+    settings = settings or Settings()
+    _check_output([out], map(Path, inputs))
+    earlier = earlier_outputs(out)
+    with scratch_folder(settings) as scratch:
+        sources, needed = _read_inputs(inputs, earlier, scratch)
+        _check_one_version(sources)
+        batches = cut(sources)
+        targets = output_paths(out, len(batches))
+        _check_output([out, *targets, *earlier], needed)
+        drafts = [scratch / target.name for target in targets]
+        with progress("Merging", sum(source.size for source in sources)) as advance:
+            for batch, draft in zip(batches, drafts, strict=True):
+                merge_sources(batch, draft, scrub=scrub, keep=settings.keep_env, advance=advance)
+                mark(draft, out.name)
+        _publish(drafts, targets, stale=set(earlier) - set(targets))
+    return targets
+
+
+def _read_inputs(
+    inputs: Sequence[str | Path], earlier: list[Path], scratch: Path
+) -> tuple[list[Source], list[Path]]:
+    """The sources, and the files that must outlive the merge.
+
+    A retry may find its earlier output in an input folder. That is expendable if the rest holds all of it.
+    """
+    ours = {path.resolve() for path in earlier}
+    databases = sorted(find_databases(inputs), key=lambda path: path.resolve() in ours)
+    if not databases:
+        raise InputError(f"There is no rocpd database to merge in {', '.join(map(str, inputs))}.")
+    sources = read_sources(databases, scratch)
+    needed = [path for path in databases if path.resolve() not in ours]
+    return sources, [*needed, *map(Path, inputs), *(source.path for source in sources)]
+
+
+def _check_output(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
+    protected = {_identity(file) for path in inputs if path.is_file() for file in (path, *sidecars(path))}
+    for target in filter(Path.exists, targets):
+        if not target.is_file():
+            raise InputError(f"The output {target} is a folder or a device. Name a file, such as merged.db.")
+        if _identity(target) in protected:
+            raise InputError(f"The output {target} is also an input. Choose another name.")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Equal for all the names and links of one file."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _check_one_version(sources: list[Source]) -> None:
+    if len(versions := by_version(sources)) == 1:
+        return
+    lines = ["The inputs have different schema versions. Merge each version apart, or use 'package'."]
+    for version, group in versions.items():
+        lines += [f"Version {version}:", *(f"  {source.path}" for source in group)]
+    raise InputError("\n".join(lines))
+
+
+def _publish(drafts: list[Path], targets: list[Path], stale: set[Path]) -> None:
+    # All are staged before any is renamed, so a full disk leaves the earlier result as it was.
+    with ExitStack() as renames:
+        for draft, target in zip(drafts, targets, strict=True):
+            shutil.move(draft, renames.enter_context(staged(target)))
+        # SQLite would play an old file's journal into the new one.
+        for path in (*targets, *stale):
+            for journal in sidecars(path):
+                journal.unlink(missing_ok=True)
+    for path in stale:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,162 @@
+"""Copy partitions from many databases into one local file, inside SQLite."""
+
+import itertools
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any
+
+from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.progress import Advance
+from airflow_rocprof.core.rocpd import sqlite
+from airflow_rocprof.core.rocpd.layout import OPTIQ_PREFIX, PROCESSES, Partition
+from airflow_rocprof.core.rocpd.scrub import scrubbed_environments
+from airflow_rocprof.core.rocpd.sources import Source
+from airflow_rocprof.core.rocpd.sqlite import quote
+from airflow_rocprof.core.rocpd.views import base_view
+
+log = logging.getLogger(__name__)
+
+_NOT_SQLITES_OWN = "tbl_name != 'sqlite_sequence'"
+
+
+def merge_sources(
+    sources: Sequence[Source],
+    target: Path,
+    *,
+    scrub: bool = True,
+    keep: Sequence[str] = (),
+    advance: Advance = lambda amount: None,
+) -> dict[str, int]:
+    """Write the new local file ``target``, and return the checked number of rows in each of its tables.
+
+    ``keep`` extends the allow-list of variables, and ``advance`` hears of each of the sources' bytes.
+    The caller sees to the cap on partitions (``cut``) and to versions (``by_version``), and discards
+    ``target`` after a failure.
+    """
+    merger = _Merger(target, keep if scrub else None, advance)
+    for source in sources:
+        with sqlite.blaming(source.path, writing=target):
+            merger.add(source)
+    with sqlite.blaming(target, writing=target):
+        merger.finish()
+        _check_counts(target, merger.row_counts)
+    return merger.row_counts
+
+
+class _Merger:
+    """Each CREATE costs SQLite a pass over the whole schema. So the entries of finished tables wait here,
+    outside the file, while their pages stay in it. That keeps the time linear in the number of inputs."""
+
+    def __init__(self, target: Path, keep: Sequence[str] | None, advance: Advance) -> None:
+        self.target = target
+        self.keep = keep
+        self.advance = advance
+        self.row_counts: dict[str, int] = {}
+        self.entries: list[Any] = []
+        self.names: set[str] = set()
+        self.bases: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+        self.views: dict[str, str] = {}
+
+    def add(self, source: Source) -> None:
+        with closing(sqlite.connect_draft(self.target)) as db:
+            db.execute("ATTACH ? AS source", (sqlite.frozen_uri(source.settled),))
+            statements = self._read_schema(db)
+            db.execute("BEGIN")
+            for partition in source.partitions:
+                self._copy_partition(db, partition, statements, source.size / len(source.partitions))
+            for table in source.extra_tables:
+                self._copy_extra(db, table, statements, source.path)
+            self._set_entries_aside(db)
+            db.execute("COMMIT")
+
+    def finish(self) -> None:
+        with closing(sqlite.connect_draft(self.target)) as db:
+            db.execute("BEGIN")
+            views = self.views | {base: base_view(base, tables) for base, tables in self.bases.items()}
+            db.execute("PRAGMA writable_schema = ON")
+            self.entries += [("view", name, name, 0, sql) for name, sql in views.items() if self._claim(name)]
+            db.executemany("INSERT INTO sqlite_master VALUES (?, ?, ?, ?, ?)", self.entries)
+            db.execute("COMMIT")
+
+    def _read_schema(self, db: Connection) -> dict[str, list[tuple[str, str, str]]]:
+        """Note the source's views, and return the kind, name and SQL of everything else, by table."""
+        statements = defaultdict(list)
+        for kind, name, table, sql in db.execute(
+            "SELECT type, name, tbl_name, sql FROM source.sqlite_master"
+            " WHERE sql NOT NULL ORDER BY type != 'table'"
+        ):
+            if kind != "view":
+                statements[table].append((kind, name, sql))
+            elif not name.startswith(OPTIQ_PREFIX):
+                self.views.setdefault(name, sql)
+        return statements
+
+    def _claim(self, name: str) -> bool:
+        """Reserve a name in the merged file. False if it is taken."""
+        free = name.lower() not in self.names
+        self.names.add(name.lower())
+        return free
+
+    def _copy_partition(
+        self,
+        db: Connection,
+        partition: Partition,
+        statements: dict[str, list[tuple[str, str, str]]],
+        size: float,
+    ) -> None:
+        for base in partition.tables:
+            table = base + partition.uuid
+            self._copy_table(db, table, statements[table], scrub=base == PROCESSES)
+            self.bases[base][table] = tuple(sqlite.columns_of(db, table))
+            self.advance(size / len(partition.tables))
+
+    def _copy_table(
+        self, db: Connection, table: str, statements: list[tuple[str, str, str]], *, scrub: bool = False
+    ) -> None:
+        for kind, name, sql in statements:
+            if not self._claim(name) and kind != "table":
+                continue
+            if kind == "trigger":  # Kept, but it must not fire on the copy.
+                self.entries.append((kind, name, table, 0, sql))
+            else:
+                db.execute(sql)
+        self.row_counts[table] = sqlite.count_rows(db, table, "source")
+        into, origin = f"INSERT INTO main.{quote(table)}", f"FROM source.{quote(table)}"
+        if (
+            scrub
+            and self.keep is not None
+            and (rows := scrubbed_environments(db, table, self.keep, "source"))
+        ):
+            # The removed values never reach the file, so none can linger in its free space.
+            values = ("?" if name == "environment" else quote(name) for name in sqlite.columns_of(db, table))
+            db.executemany(f"{into} SELECT {', '.join(values)} {origin} WHERE rowid = ?", rows)
+        elif self.row_counts[table]:
+            # In exactly this form, SQLite moves the stored records without decoding them.
+            db.execute(f"{into} SELECT * {origin}")
+
+    def _copy_extra(
+        self, db: Connection, table: str, statements: dict[str, list[tuple[str, str, str]]], path: Path
+    ) -> None:
+        if table.lower() not in self.names:
+            self._copy_table(db, table, statements[table])
+            return
+        name = next(filter(self._claim, (f"{table}_{number}" for number in itertools.count(2))))
+        log.warning("Another input has a table %s too. That of %s is kept as %s.", table, path, name)
+        db.execute(f"CREATE TABLE main.{quote(name)} AS SELECT * FROM source.{quote(table)}")
+        self.row_counts[name] = sqlite.count_rows(db, table, "source")
+
+    def _set_entries_aside(self, db: Connection) -> None:
+        self.entries += db.execute(f"SELECT * FROM main.sqlite_master WHERE {_NOT_SQLITES_OWN}")
+        db.execute("PRAGMA writable_schema = ON")
+        db.execute(f"DELETE FROM main.sqlite_master WHERE {_NOT_SQLITES_OWN}")
+
+
+def _check_counts(target: Path, expected: dict[str, int]) -> None:
+    with closing(sqlite.connect_frozen(target)) as db:
+        for table, rows in expected.items():
+            if (found := sqlite.count_rows(db, table)) != rows:
+                raise RocprofError(f"The merged table {table} has {found:,} rows instead of {rows:,}.")

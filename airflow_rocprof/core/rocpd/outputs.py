@@ -1,0 +1,48 @@
+"""The names of a merge's files, and how a later merge knows them for its own."""
+
+import re
+from contextlib import closing
+from pathlib import Path, PurePath
+
+from airflow_rocprof.core.rocpd import sqlite
+
+# Two header fields that SQLite leaves to applications. The second holds a numbered file's place, from 1.
+_APPLICATION_ID = b"afrp"
+_APPLICATION_ID_AT = slice(68, 72)
+_USER_VERSION_AT = slice(60, 64)
+
+
+def output_paths(out: Path, count: int) -> list[Path]:
+    return [out] if count == 1 else [out.with_stem(f"{out.stem}_{number:02}") for number in range(count)]
+
+
+def place_of(name: str, out_name: str) -> int | None:
+    """0 for the output's own name, 1 for its first numbered file, and so on. None for any other name."""
+    if name == out_name:
+        return 0
+    out = PurePath(out_name)
+    numbered = re.fullmatch(rf"{re.escape(out.stem)}_([0-9]{{2,}}){re.escape(out.suffix)}", name)
+    return int(numbered[1]) + 1 if numbered else None
+
+
+def mark(draft: Path, out_name: str) -> None:
+    with sqlite.blaming(draft, writing=draft), closing(sqlite.connect_draft(draft)) as connection:
+        connection.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
+        connection.execute(f"PRAGMA user_version = {place_of(draft.name, out_name)}")
+
+
+def is_marked(header: bytes, name: str, out_name: str) -> bool:
+    """Whether a merge to ``out_name`` wrote this file. A user's ``run_01.db`` is no part of ``run.db``."""
+    place = int.from_bytes(header[_USER_VERSION_AT])
+    return header[_APPLICATION_ID_AT] == _APPLICATION_ID and place == place_of(name, out_name)
+
+
+def earlier_outputs(out: Path) -> list[Path]:
+    """The files that earlier merges to ``out`` have left."""
+    found = []
+    for path in out.parent.glob("*"):
+        if place_of(path.name, out.name) is not None and path.is_file():
+            with path.open("rb") as file:
+                if is_marked(file.read(sqlite.HEADER_BYTES), path.name, out.name):
+                    found.append(path)
+    return found

@@ -1,0 +1,146 @@
+"""Checked databases, in which each profile counts once."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Self
+
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.progress import progress
+from airflow_rocprof.core.rocpd import sqlite
+from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition, read_layout
+
+log = logging.getLogger(__name__)
+
+MAX_PARTITIONS = 256
+"""In one file. Optiq keeps 8 bits for a partition's number, and SQLite slows down on a large schema."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A database, or some of its partitions."""
+
+    path: Path
+    """As the user named it."""
+    settled: Path
+    """What to read: ``path``, or a copy in scratch that includes the rows of its ``-wal`` file."""
+    partitions: tuple[Partition, ...]
+    extra_tables: tuple[str, ...]
+    size: int
+    """In bytes. For a part of a file, its share by the number of partitions."""
+
+    @property
+    def version(self) -> str:
+        return self.partitions[0].version
+
+    def only(self, partitions: Sequence[Partition], *, extra_tables: bool = True) -> Self:
+        return replace(
+            self,
+            partitions=tuple(partitions),
+            extra_tables=self.extra_tables if extra_tables else (),
+            size=self.size * len(partitions) // len(self.partitions),
+        )
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        with sqlite.blaming(self.path), closing(sqlite.connect_frozen(self.settled)) as connection:
+            yield connection
+
+
+def read_source(path: Path, scratch: Path) -> Source:
+    """Raises InputError for a missing, truncated or foreign file. The result lasts as ``scratch`` does."""
+    settled = sqlite.settled(path, scratch)
+    with sqlite.blaming(path), closing(sqlite.connect_frozen(settled)) as connection:
+        partitions, extra_tables = read_layout(connection, path)
+    return Source(path, settled, tuple(partitions), tuple(extra_tables), settled.stat().st_size)
+
+
+def read_sources(databases: Sequence[Path], scratch: Path) -> list[Source]:
+    """Check the databases and leave out repeated profiles. Each source has one schema version."""
+    with progress("Checking the inputs", len(databases)) as advance:
+        files = []
+        for path in databases:
+            files.append(read_source(path, scratch))
+            advance(1)
+    sources = []
+    seen: dict[str, tuple[Source, Partition]] = {}
+    for file in files:
+        versions = defaultdict(list)
+        for partition in _unseen(file, seen):
+            versions[partition.version].append(partition)
+        sources += [file.only(group, extra_tables=not place) for place, group in enumerate(versions.values())]
+    return sources
+
+
+def by_version(sources: Iterable[Source]) -> dict[str, list[Source]]:
+    groups = defaultdict(list)
+    for source in sources:
+        groups[source.version].append(source)
+    return dict(groups)
+
+
+def cut(sources: Iterable[Source], limit: int = MAX_PARTITIONS) -> list[list[Source]]:
+    """Fill batches of at most ``limit`` partitions, in order. A merged file may be divided."""
+    batches: list[list[Source]] = []
+    room = 0
+    for source in sources:
+        taken = 0
+        while taken < len(source.partitions):
+            if not room:
+                batches.append([])
+                room = limit
+            piece = source.partitions[taken : taken + room]
+            batches[-1].append(source.only(piece, extra_tables=not taken))
+            taken += len(piece)
+            room -= len(piece)
+    return batches
+
+
+def _unseen(file: Source, seen: dict[str, tuple[Source, Partition]]) -> list[Partition]:
+    """The partitions of ``file`` that no earlier file has. They are added to ``seen``."""
+    fresh = []
+    repeats = defaultdict(list)
+    for partition in file.partitions:
+        earlier, twin = seen.setdefault(partition.uuid, (file, partition))
+        if earlier is file:
+            fresh.append(partition)
+        else:
+            repeats[earlier].append((twin, partition))
+    for earlier, pairs in repeats.items():
+        _check_same(earlier, file, pairs)
+        log.info(
+            "%s repeats %d profile(s) of %s. A duplicate counts once.", file.path, len(pairs), earlier.path
+        )
+    return fresh
+
+
+def _check_same(first: Source, second: Source, pairs: list[tuple[Partition, Partition]]) -> None:
+    if first.path.samefile(second.path):
+        return
+    with second.connect() as connection:
+        connection.execute("ATTACH ? AS first", (sqlite.frozen_uri(first.settled),))
+        for one, other in pairs:
+            if set(one.tables) != set(other.tables) or not all(
+                _same_rows(connection, base, one.uuid) for base in one.tables
+            ):
+                raise InputError(
+                    f"{first.path} and {second.path} hold different profiles with the same uuid, {one.uuid}. "
+                    "Leave one of them out."
+                )
+
+
+def _same_rows(connection: Connection, base: str, uuid: str) -> bool:
+    table = base + uuid
+    columns = sqlite.columns_of(connection, table)
+    if columns != sqlite.columns_of(connection, table, "first"):
+        return False
+    if sqlite.count_rows(connection, table) != sqlite.count_rows(connection, table, "first"):
+        return False
+    # A scrubbed copy is still the same profile.
+    compared = ", ".join(sqlite.quote(name) for name in columns if (base, name) != (PROCESSES, "environment"))
+    rows = [f"SELECT {compared} FROM {schema}.{sqlite.quote(table)}" for schema in ("main", "first")]
+    return connection.execute(f"{rows[0]} EXCEPT {rows[1]} LIMIT 1").fetchone() is None
