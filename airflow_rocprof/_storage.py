@@ -1,15 +1,20 @@
 """The bridge between locations (local paths and object-store URIs) and the local paths of ``core``."""
 
+import os
 import posixpath
+import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from glob import has_magic
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from airflow.sdk import ObjectStoragePath
 
+from airflow_rocprof._mirror import INDEX_FILE, mirror, mirror_inputs
+from airflow_rocprof._remote import Remote
 from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, Plan
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
@@ -23,13 +28,13 @@ if TYPE_CHECKING:
 Location = str | Path | ObjectStoragePath
 
 # A store has no rename, so a folder counts once its marker is there. AMD's readers look for the index.
-_MARKERS = ("index.yaml", PLAN_FILE, RESULT_FILE, MANIFEST_FILE)
+_MARKERS = (INDEX_FILE, PLAN_FILE, RESULT_FILE, MANIFEST_FILE)
 
 
 def local_path(location: Location) -> Path | None:
     """The path of a location on this host, or None for one in an object store."""
-    text = str(location).removeprefix("file://")
-    return None if "://" in text else Path(text).expanduser()
+    text = re.sub(r"^(file|local)://", "", str(location))
+    return None if re.match(r"[A-Za-z][\w+.-]*://", text) else Path(text).expanduser()
 
 
 def join(location: Location, *names: str) -> str:
@@ -45,49 +50,62 @@ def parent_of(location: Location) -> str:
 
 
 def open_store(location: Location) -> tuple["AbstractFileSystem", str]:
-    """The file system of any location, and the location's key in it."""
+    """The file system of any location, and the location's key in it. Its requests are not repeated."""
     if local := local_path(location):
         return ObjectStoragePath("file:///").fs, str(local.absolute())
-    scheme, _, rest = str(location).partition("://")
-    # Only the head goes through the URI parser, to which "#" and "?" in a name would mean something.
-    head, _, key = rest.partition("/")
-    bucket = ObjectStoragePath(f"{scheme}://{head}/")
-    bucket.fs.invalidate_cache()
-    return bucket.fs, posixpath.join(bucket.path, key).rstrip("/")
+    remote = Remote.parse(str(location))
+    return remote.store, remote.key()
 
 
 def exists(location: Location) -> bool:
-    """Unlike the file system's own ``exists``, this does not take a store's outage for a missing file."""
-    store, key = open_store(location)
+    """Unlike the file system's own ``exists``, this does not take an outage for a missing file."""
+    if not (local := local_path(location)):
+        return Remote.parse(str(location)).exists()
     try:
-        store.info(key)
+        local.stat()
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
 
 
 def list_names(folder: Location) -> list[str]:
-    store, key = open_store(folder)
+    if not (local := local_path(folder)):
+        return Remote.parse(str(folder)).names()
     try:
-        return sorted(name_of(entry) for entry in store.ls(key, detail=False) if entry.rstrip("/") != key)
-    except FileNotFoundError:
+        return sorted(entry.name for entry in local.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 
 def remove(location: Location) -> None:
-    """Remove a file or a folder, markers first, so that what is left never looks whole."""
-    store, key = open_store(location)
-    for file in sorted(store.find(key), key=lambda file: _upload_rank(file, key), reverse=True):
-        store.rm_file(file)
-    if local := local_path(location):
-        for folder in sorted((local, *local.rglob("*")), reverse=True):
-            if folder.is_dir():
-                folder.rmdir()
+    """Remove a file, a link or a folder, markers first, so that what is left never looks whole."""
+    if not (local := local_path(location)):
+        remote = Remote.parse(str(location))
+        if not remote.path:
+            raise InputError(f"{location} is a whole bucket. Name a folder in it.")
+        _delete(remote, remote.files())
+    elif local.is_dir() and not local.is_symlink():
+        for folder, _, names in os.walk(local):
+            for marker in filter(names.__contains__, reversed(_MARKERS)):
+                Path(folder, marker).unlink()
+        shutil.rmtree(local)
+    else:
+        local.unlink(missing_ok=True)
 
 
-def _upload_rank(file: str, folder: str) -> int:
-    name = posixpath.relpath(file, folder)
-    return _MARKERS.index(name) if name in _MARKERS else -1
+def _delete(folder: Remote, names: Iterable[str]) -> None:
+    for wave in reversed(_waves(names)):
+        folder.delete(wave)
+
+
+def _waves(names: Iterable[str]) -> list[list[str]]:
+    """Files in the order of publication: content, then the markers from the inside out."""
+
+    def rank(name: str) -> tuple[int, ...]:
+        file = posixpath.basename(name)
+        return (-name.count("/"), _MARKERS.index(file)) if file in _MARKERS else ()
+
+    return [list(wave) for _, wave in groupby(sorted(names, key=rank), rank)]
 
 
 @dataclass(frozen=True)
@@ -99,60 +117,59 @@ class Workspace:
 
     def fetch(self, location: Location, only: Callable[[str], bool] = lambda name: True) -> Path:
         """A local path with the content of a file or a folder. ``only`` picks a folder's files by path."""
-        if local := local_path(location):
-            return local
-        store, key = open_store(location)
-        if not (files := store.find(key)):
-            raise InputError(f"{location} does not exist.")
-        copy = self.draft(location)
-        for file in files:
-            name = posixpath.relpath(file, key)
-            if name == "." or (only(name) and not file.endswith("/") and not name.startswith("../")):
-                (copy / name).parent.mkdir(parents=True, exist_ok=True)
-                store.get_file(file, str(copy / name))
-        return copy
+        return local_path(location) or mirror(Remote.parse(str(location)), self._new_folder(), only)
 
     def fetch_inputs(self, inputs: Location | Iterable[Location] | None) -> list[Path]:
-        """Like ``fetch``, for one or many locations that may be glob patterns."""
+        """Like ``fetch``, for one or many locations: databases, index files, folders or glob patterns."""
         paths = []
+        # One copy of each bucket, so that a database that two inputs name is one file here too.
+        roots: dict[str, Path] = {}
         for location in [inputs] if isinstance(inputs, Location) else inputs or ():
-            if local_path(location) or not has_magic(str(location)) or exists(location):
-                paths.append(self.fetch(location))
+            if local := local_path(location):
+                paths.append(local)
                 continue
-            store, key = open_store(location)
-            if not (matches := store.glob(key)):
-                raise InputError(f"Nothing matches {location}.")
-            prefix = str(location).rstrip("/").removesuffix(key.partition("/")[2])
-            paths += [self.fetch(prefix + match.partition("/")[2]) for match in matches]
+            remote = Remote.parse(str(location))
+            if remote.bucket_uri not in roots:
+                roots[remote.bucket_uri] = self._new_folder()
+            paths += mirror_inputs(remote, roots[remote.bucket_uri])
         return paths
 
     def fetch_results(self, folder: Location, plan: Location | None, *, databases: bool = True) -> list[Path]:
         """The finished shard results in ``folder``: those of the plan in the folder ``plan``, or all."""
-        names = list_names(folder)
         if plan:
-            planned = read_document(Plan, self.fetch(join(plan, PLAN_FILE))).shards
-            names = [shard.name for shard in planned]
-        return [
-            self.fetch(join(folder, name), only=lambda file: databases or not file.endswith(".db"))
-            for name in names
-            if exists(join(folder, name, RESULT_FILE))
-        ]
+            names = [shard.name for shard in read_document(Plan, self.fetch(join(plan, PLAN_FILE))).shards]
+        else:
+            names = list_names(folder)
+        if local := local_path(folder):
+            return [local / name for name in names if exists(local / name / RESULT_FILE)]
+
+        remote, copy = Remote.parse(str(folder)), self._new_folder()
+        files = set(remote.files())
+        finished = {name: copy / name for name in names if f"{name}/{RESULT_FILE}" in files}
+        wanted = (file for file in files if databases or not file.endswith(".db"))
+        remote.download({file: copy / file for file in wanted if file.partition("/")[0] in finished})
+        return list(finished.values())
 
     def draft(self, location: Location) -> Path:
         """Where ``core`` should write what is meant for ``location``. Hand it to ``publish`` afterwards."""
-        return local_path(location) or Path(tempfile.mkdtemp(dir=self.scratch), name_of(location))
+        return local_path(location) or self._new_folder() / name_of(location)
 
     def publish(self, draft: Path, location: Location, *, replace_folder: bool = True) -> str:
         """Put a file or a folder at ``location``, and return that as text for XCom."""
         if local := local_path(location):
             return str(local.absolute())
-        store, key = open_store(location)
-        if draft.is_file():
-            store.put_file(str(draft), key)
+        remote = Remote.parse(str(location))
+        if not draft.is_dir():
+            remote.upload({"": draft})
             return str(location)
+        sources = {str(path.relative_to(draft)): path for path in draft.rglob("*") if path.is_file()}
         if replace_folder:
             remove(location)
-        files = [str(path) for path in sorted(draft.rglob("*")) if path.is_file()]
-        for file in sorted(files, key=lambda file: _upload_rank(file, str(draft))):
-            store.put_file(file, posixpath.join(key, posixpath.relpath(file, draft)))
+        else:
+            _delete(remote, (name for name in remote.names() if name in _MARKERS and name in sources))
+        for wave in _waves(sources):
+            remote.upload({name: sources[name] for name in wave})
         return str(location).rstrip("/")
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
