@@ -1,6 +1,6 @@
 """The protocol of a profiler: it wraps a command, and finds what was recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -32,6 +32,20 @@ class Profiler(Protocol):
     def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
         """What this host lacks."""
 
-    def wrap(self, command: Command, job: Job) -> Command: ...
+    def wrap(self, command: Command, job: Job) -> Command:
+        """Arguments added to the end of the result must reach the command.
 
-    def collect(self, job: Job) -> Recording: ...
+        A workload may wrap several commands, each with subfolders of its own in ``job``.
+        """
+
+    def collect(self, job: Job) -> Recording:
+        """Everything under the job's ``profile_dir``, at any depth."""
+
+
+def any_has_rows(tables: Iterable[Path]) -> bool:
+    """Whether one of the CSV files has more than its header."""
+    for table in tables:
+        with table.open("rb") as file:
+            if file.readline() and file.readline().strip():
+                return True
+    return False

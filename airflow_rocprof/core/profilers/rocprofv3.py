@@ -1,30 +1,134 @@
-"""AMD's rocprofv3."""
+"""AMD's rocprofv3: traces and counters."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
+from packaging.version import Version
 
-from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.errors import Problem, SetupError
 from airflow_rocprof.core.job import Command, Job, find_tool
-from airflow_rocprof.core.profilers.base import Recording
+from airflow_rocprof.core.options import Words, as_words, refuse_flags
+from airflow_rocprof.core.profilers.base import Recording, any_has_rows
 from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.tools import ask, find_version, rocm_release, scratch_problems
+
+_DOMAINS = (
+    *("kernel", "memory-copy", "memory-allocation", "scratch-memory", "marker", "rccl", "kokkos"),
+    *("hip", "hip-runtime", "hip-compiler", "hsa", "hsa-core", "hsa-amd", "hsa-image", "hsa-finalizer"),
+    *("rocdecode", "rocjpeg", "runtime", "sys"),
+)
+_OUR_FLAGS = (
+    *("--", "-i", "--input", "--pmc"),
+    *("-d", "--output-directory", "-o", "--output-file", "-f", "--output-format"),
+)
+_FIRST_WITH_PMC = Version("6.3")
+_FIRST_WITH_ROCPD = Version("7.0")
+
+
+class _Installed(NamedTuple):
+    program: str
+    rocm: Version
+    versions: dict[str, str]
+
+
+def _find(settings: Settings, environment: Mapping[str, str]) -> _Installed | Problem:
+    if not (program := find_tool("rocprofv3", settings, environment)):
+        return Problem("rocprofv3 was not found.", "Install rocprofiler-sdk, or set [rocprof] rocm_path.")
+    answer = ask([program, "--version"], environment)
+    if answer.status == 0:
+        rocm = find_version(r"\brocm_version:", answer.text) or _FIRST_WITH_ROCPD
+        sdk = find_version(r"\bversion:", answer.text)
+        return _Installed(program, rocm, {"rocprofv3": str(sdk or "unknown"), "rocm": str(rocm)})
+    if answer.status == 2 or "--version" in answer.text:  # The option came with ROCm 7.
+        rocm = rocm_release(program) or Version("6")
+        return _Installed(program, rocm, {"rocm": str(rocm)})
+    return Problem(f"{program} does not start: {answer.summary}", "It needs a python3 on PATH, and its ROCm.")
+
+
+def _require(job: Job) -> _Installed:
+    if isinstance(found := _find(job.settings, job.environment), Problem):
+        raise SetupError(str(found))
+    return found
 
 
 class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    trace: str | list[str] = []
+    """Domains to trace besides kernels."""
+    counters: str | list[str | list[str]] = []
+    """Names for one pass, or a list of names for each pass."""
+    kernel_include: str = ""
+    kernel_exclude: str = ""
+    kernel_iterations: Words = []
+    extra_args: Words = []
     name = "rocprofv3"
-    method = "rocprofv3"
+
+    def __post_init__(self) -> None:
+        if unknown := [domain for domain in self._domains if domain not in _DOMAINS]:
+            raise ValueError(f"{unknown[0]!r} is not one of the trace domains {', '.join(_DOMAINS)}")
+        if len({type(item) for item in self.counters}) > 1 or not all(self._passes):
+            raise ValueError("counters must be names for one pass, or a list of names for each pass")
+        if self._filters() and not self.counters:
+            raise ValueError(
+                "rocprofv3 applies kernel filters to counters and not to traces, so name counters"
+            )
+        refuse_flags(self.extra_args, _OUR_FLAGS)
+
+    @property
+    def method(self) -> str:
+        return f"{self.name}-counters" if self.counters else self.name
+
+    @property
+    def _domains(self) -> list[str]:
+        return list(dict.fromkeys(["kernel", *_names(self.trace)]))
+
+    @property
+    def _passes(self) -> list[list[str]]:
+        items = [self.counters] if isinstance(self.counters, str) else self.counters
+        if names := [item for item in items if isinstance(item, str)]:
+            return [_names(names)]
+        return [_names(item) for item in items]
 
     def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
-        if find_tool(self.name, settings, environment):
-            return []
-        return [Problem("rocprofv3 was not found.", "Install rocprofiler-sdk, or set [rocprof] rocm_path.")]
+        found = _find(settings, environment)
+        return ([found] if isinstance(found, Problem) else []) + scratch_problems(self.name, "[%{]", settings)
 
     def wrap(self, command: Command, job: Job) -> Command:
-        tool = find_tool(self.name, job.settings, job.environment) or self.name
+        tool = _require(job)
+        argv = [tool.program, *as_words(self.extra_args), *(f"--{domain}-trace" for domain in self._domains)]
+        argv += [*self._counter_flags(tool.rocm, job), *self._filters()]
+        argv += ["--output-format", "rocpd" if tool.rocm >= _FIRST_WITH_ROCPD else "csv"]
         # Every descendant writes a file, and a fixed name would keep only the last.
-        output = ["-f", "rocpd", "-d", str(job.profile_dir), "-o", "%pid%"]
-        return replace(command, argv=[tool, "--kernel-trace", *output, "--", *command.argv])
+        argv += ["--output-directory", str(job.profile_dir), "--output-file", "%pid%"]
+        return replace(command, argv=[*argv, "--", *command.argv])
 
     def collect(self, job: Job) -> Recording:
-        return Recording(sorted(job.profile_dir.rglob("*_results.db")), needs_kernels=True)
+        tool = _require(job)
+        if tool.rocm >= _FIRST_WITH_ROCPD:
+            return Recording(sorted(job.profile_dir.rglob("*_results.db")), True, tool.versions)
+        recorded = any_has_rows(job.profile_dir.rglob("*kernel_trace.csv"))
+        return Recording(versions=tool.versions, failure="" if recorded else "rocprofv3 recorded no kernel.")
+
+    def _counter_flags(self, rocm: Version, job: Job) -> list[str]:
+        if not self._passes:
+            return []
+        if len(self._passes) == 1 and rocm >= _FIRST_WITH_PMC:
+            return ["--pmc", *self._passes[0]]
+        # The one form that every release takes: a second --pmc needs 7.13, which dropped text files.
+        jobs = job.work_dir / "counters.json"
+        jobs.write_text(json.dumps({"jobs": [{"pmc": names} for names in self._passes]}))
+        return ["--input", str(jobs)]
+
+    def _filters(self) -> list[str]:
+        patterns = {"include": self.kernel_include, "exclude": self.kernel_exclude}
+        flags = [f"--kernel-{kind}-regex={pattern}" for kind, pattern in patterns.items() if pattern]
+        if iterations := as_words(self.kernel_iterations):
+            flags += ["--kernel-iteration-range", *iterations]
+        return flags
+
+
+def _names(option: str | list[str]) -> list[str]:
+    text = option if isinstance(option, str) else " ".join(option)
+    return text.replace(",", " ").split()

@@ -1,0 +1,151 @@
+"""The analyze and database modes, which read workload folders and need no GPU."""
+
+import logging
+import os
+import shutil
+import subprocess
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote_plus
+
+import msgspec
+
+from airflow_rocprof.core.environment import tool_environment
+from airflow_rocprof.core.errors import InputError, RocprofError, SetupError
+from airflow_rocprof.core.files import scratch_folder, staged
+from airflow_rocprof.core.options import Words, as_words
+from airflow_rocprof.core.profilers.launcher import write_launcher
+from airflow_rocprof.core.profilers.rocprof_compute.installed import Installed, require
+from airflow_rocprof.core.profiling.process import guarded
+from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.tools import ask
+
+log = logging.getLogger(__name__)
+
+_OUTPUTS = {"txt": "analysis.txt", "csv": "analysis", "db": "analysis.db"}
+_OLD_FLAGS = {"txt": "--output", "csv": "--save-dfs"}
+_LONGEST_TEAM = 13
+_TAIL_LINES = 15
+
+
+class Analysis(msgspec.Struct, frozen=True):
+    output_format: Literal["txt", "csv", "db"] = "txt"
+    blocks: Words = []
+    kernel_ids: int | list[int] = []
+    extra_args: Words = []
+
+
+@dataclass(frozen=True, kw_only=True)
+class MongoTarget:
+    """Where the database mode imports to."""
+
+    host: str
+    port: int | None
+    login: str
+    password: str = field(repr=False)
+    team: str
+
+    def __post_init__(self) -> None:
+        if not (self.host and self.login and self.password):
+            raise InputError("The database connection needs a host, a login and a password.")
+        if not 0 < len(self.team) <= _LONGEST_TEAM:
+            raise InputError(f"An import needs a team of 1 to {_LONGEST_TEAM} characters, not {self.team!r}.")
+
+
+def analyze(
+    source: Path, out: Path, analysis: Analysis, settings: Settings, import_to: MongoTarget | None = None
+) -> list[Path]:
+    """Analyse each workload folder in ``source``, and return the outputs, which lie in the folder ``out``."""
+    workloads = sorted(marker.parent for marker in source.rglob("sysinfo.csv"))
+    if not workloads:
+        raise InputError(f"{source} holds no workload folder of rocprof-compute: none has a sysinfo.csv.")
+    environment = tool_environment(settings)
+    tool = require(settings, environment)
+    if import_to and not tool.has_database_mode:
+        raise SetupError(f"rocprof-compute {tool.version} has no database mode. Use the output format db.")
+    flags = _flags(analysis, tool, environment)
+    outputs = []
+    for number, workload in enumerate(workloads):
+        with scratch_folder(settings) as scratch:
+            copy = _writable_copy(workload, scratch / "workload")
+            _run([tool.program, "analyze", *flags, "--path", str(copy)], scratch, environment)
+            result = scratch / _OUTPUTS[analysis.output_format]
+            if not result.exists() or not (
+                any(result.iterdir()) if result.is_dir() else result.stat().st_size
+            ):
+                raise RocprofError(f"rocprof-compute left no analysis of {workload}. See its output above.")
+            outputs.append(
+                out / (result.with_stem(f"analysis_{number:03}") if workloads[1:] else result).name
+            )
+            with staged(outputs[-1]) as draft:
+                shutil.move(result, draft)
+    if import_to:  # Last, because an import that is repeated stores its rows again.
+        for workload in workloads:
+            with scratch_folder(settings) as scratch:
+                _import(tool, _writable_copy(workload, scratch / "workload"), import_to, environment)
+    return outputs
+
+
+def _writable_copy(workload: Path, copy: Path) -> Path:
+    """The tool writes into the folder that it reads."""
+    shutil.copytree(workload, copy, copy_function=shutil.copyfile)
+    copy.chmod(0o700)
+    return copy
+
+
+def _flags(analysis: Analysis, tool: Installed, environment: Mapping[str, str]) -> list[str]:
+    flags = as_words(analysis.extra_args)
+    if blocks := as_words(analysis.blocks):
+        flags += ["--block", *blocks]
+    if kernels := as_words(analysis.kernel_ids):
+        flags += ["--kernel", *kernels]
+    # Early builds of 3.3 still have the old options.
+    if tool.has_output_format and "--save-dfs" not in ask([tool.program, "analyze", "-h"], environment).text:
+        return [*flags, "--output-format", analysis.output_format, "--output-name", "analysis"]
+    if analysis.output_format not in _OLD_FLAGS:
+        raise SetupError(
+            f"rocprof-compute {tool.version} writes no analysis database. Use ROCm 7.1 or later."
+        )
+    return [*flags, _OLD_FLAGS[analysis.output_format], _OUTPUTS[analysis.output_format]]
+
+
+def _import(tool: Installed, workload: Path, target: MongoTarget, environment: Mapping[str, str]) -> None:
+    # The tool pastes the login into a URI as it is.
+    login, password = quote_plus(target.login), quote_plus(target.password)
+    argv = [tool.program, "database", "--import", f"--host={target.host}", f"--username={login}"]
+    argv += [
+        f"--team={target.team}",
+        f"--workload={workload}",
+        *([f"--port={target.port}"] if target.port else []),
+    ]
+    # Answer its prompt: every user of the host can read a command line.
+    with os.fdopen(os.memfd_create("login"), "w+") as answer:
+        print(password, file=answer)
+        answer.seek(0)
+        launcher = write_launcher(workload.with_name("import"), argv, stdin=answer.fileno())
+        _run([str(launcher)], workload.parent, environment, [answer.fileno()], [password, target.password])
+
+
+def _run(
+    argv: list[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    pass_fds: Sequence[int] = (),
+    secrets: Sequence[str] = (),
+) -> None:
+    tail: deque[str] = deque(maxlen=_TAIL_LINES)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "pass_fds": pass_fds}
+    with guarded(argv, grace=3, cwd=folder, env=environment, **pipes) as process:
+        for raw in process.stdout or ():
+            line = raw.decode(errors="replace").rstrip()
+            for secret in secrets:
+                line = line.replace(secret, "***")
+            log.info("%s", line)
+            tail.append(line)
+        status = process.wait()
+    if status:
+        error = InputError if status == 2 else RocprofError  # argparse's status for a bad argument
+        raise error("\n".join([f"rocprof-compute exited with status {status}:", *tail]))

@@ -1,0 +1,69 @@
+"""Which rocprof-compute this host has, and how its release differs from the others."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from airflow_rocprof.core.errors import Problem, SetupError
+from airflow_rocprof.core.job import find_tool
+from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.tools import ask, find_version, requirement_problems
+
+
+@dataclass(frozen=True)
+class Installed:
+    """The defaults describe Omniperf."""
+
+    program: str
+    version: Version
+    folder_flags: tuple[str, ...] = ("--path",)
+    rocpd_flags: tuple[str, ...] = ()
+    blocks: tuple[str, ...] = ("hardware block",)
+    """The kinds of name that ``--block`` takes when profiling."""
+    has_output_format: bool = False
+    has_database_mode: bool = True
+
+
+_CHANGES: dict[str, dict[str, Any]] = {
+    "3.2": {"blocks": ("hardware block", "report id")},
+    "3.3": {
+        "blocks": ("report id",),
+        "rocpd_flags": ("--format-rocprof-output", "rocpd", "--retain-rocpd-output"),
+        "has_output_format": True,
+    },
+    "3.4": {"blocks": ("report id", "alias"), "has_database_mode": False},
+    "3.7": {"folder_flags": ("--output-directory",)},
+    "3.8": {"folder_flags": ("--overwrite", "--output-directory")},
+    "3.9": {"rocpd_flags": ("--retain-rocpd-output",)},
+}
+
+
+def find(settings: Settings, environment: Mapping[str, str]) -> tuple[Installed | None, list[Problem]]:
+    """The tool if it starts, and what is wrong with it."""
+    program = find_tool("rocprof-compute", settings, environment) or find_tool(
+        "omniperf", settings, environment
+    )
+    if not program:
+        fix = "Install rocprofiler-compute, or set [rocprof] rocm_path."
+        return None, [Problem("Neither rocprof-compute nor omniperf was found.", fix)]
+    lists = [folder / "requirements.txt" for folder in Path(program).resolve().parents[:2]]
+    problems = requirement_problems(program, next(filter(Path.is_file, lists), lists[0]), environment)
+    answer = ask([program, "--version"], environment)
+    if answer.status or not (version := find_version("version:", answer.text)):
+        fix = "Install what it asks for. It compares versions as text, so it may want the very one it names."
+        return None, problems or [Problem(f"{program} does not tell its version: {answer.summary}", fix)]
+    tool = Installed(program, version)
+    for since, changes in _CHANGES.items():
+        if version >= Version(since):
+            tool = replace(tool, **changes)
+    return tool, problems
+
+
+def require(settings: Settings, environment: Mapping[str, str]) -> Installed:
+    tool, problems = find(settings, environment)
+    if tool is None or problems:
+        raise SetupError("\n".join(map(str, problems)))
+    return tool

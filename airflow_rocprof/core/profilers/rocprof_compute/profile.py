@@ -1,0 +1,98 @@
+"""The profile mode, which replays the workload once for each set of counters."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal
+
+import msgspec
+
+from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.job import Command, Job
+from airflow_rocprof.core.options import Words, as_words, refuse_flags
+from airflow_rocprof.core.profilers.base import Recording, any_has_rows
+from airflow_rocprof.core.profilers.launcher import write_launcher
+from airflow_rocprof.core.profilers.rocprof_compute.installed import Installed, find, require
+from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.tools import scratch_problems
+
+_HARDWARE_BLOCKS = ("SQ", "SQC", "TA", "TD", "TCP", "TCC", "SPI", "CPC", "CPF")
+_LONGEST_NAME = 35
+_OUR_FLAGS = (
+    "--",
+    "-n",
+    "--name",
+    "-p",
+    "--path",
+    "--output-directory",
+    "--format-rocprof-output",
+    "--device",
+)
+
+
+class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    blocks: Words = []
+    kernels: str | list[str] = []
+    """Patterns of kernel names."""
+    roofline: bool | Literal["only"] = False
+    extra_args: Words = []
+    name = "rocprof-compute"
+    method = "rocprof-compute-counters"
+
+    def __post_init__(self) -> None:
+        if self.blocks and self.roofline == "only":
+            raise ValueError("blocks cannot be chosen for a roofline alone")
+        refuse_flags(self.extra_args, _OUR_FLAGS)
+
+    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+        tool, problems = find(settings, environment)
+        problems += scratch_problems(self.name, r"[^\w/.+@=,-]|\.\.", settings)
+        return problems + (self._block_problems(tool) if tool else [])
+
+    def wrap(self, command: Command, job: Job) -> Command:
+        tool = require(job.settings, job.environment)
+        # Some releases join the command and split it again by shell rules, and some take only a file path.
+        app = write_launcher(job.work_dir / "app", command.argv)
+        argv = [tool.program, "profile", *as_words(self.extra_args), *self._choices(), *tool.rocpd_flags]
+        # It deletes its target first, so that is a folder for it alone.
+        argv += ["--name", _workload_name(job), *tool.folder_flags, str(job.profile_dir / "workload")]
+        return replace(command, argv=[*argv, "--", str(app)])
+
+    def collect(self, job: Job) -> Recording:
+        versions = {self.name: str(require(job.settings, job.environment).version)}
+        if databases := sorted(job.profile_dir.glob("**/workload/*.db")):
+            return Recording(databases, needs_kernels=True, versions=versions)
+        recorded = any_has_rows(job.profile_dir.rglob("pmc_perf.csv"))
+        return Recording(versions=versions, failure="" if recorded else f"{self.name} recorded no kernel.")
+
+    def _choices(self) -> list[str]:
+        flags = ["--device", "0"] if self.roofline else ["--no-roof"]
+        if self.roofline == "only":
+            flags.append("--roof-only")
+        if self.blocks:
+            flags += ["--block", *as_words(self.blocks)]
+        if self.kernels:
+            flags += ["--kernel", *as_words(self.kernels)]
+        return flags
+
+    def _block_problems(self, tool: Installed) -> list[Problem]:
+        return [
+            Problem(
+                f"rocprof-compute {tool.version} does not take the {_block_kind(block)} {block!r}.",
+                f"Name each block by its {' or '.join(tool.blocks)}.",
+            )
+            for block in as_words(self.blocks)
+            if _block_kind(block) not in tool.blocks
+        ]
+
+
+def _block_kind(block: str) -> str:
+    if block in _HARDWARE_BLOCKS:
+        return "hardware block"
+    return "report id" if re.fullmatch(r"\d+(\.\d+){0,2}", block) else "alias"
+
+
+def _workload_name(job: Job) -> str:
+    """Distinct within a run, because the database mode stores a workload under its name."""
+    name = f"{job.shard.stem if job.shard else 'command'}_{job.profile_dir.name}"
+    return re.sub(r"\W", "_", name, flags=re.ASCII)[-_LONGEST_NAME:]
