@@ -1,9 +1,7 @@
 """Read, estimate and split benchmarks. A shard is a benchmark too."""
 
-from pathlib import Path
-
+from airflow_rocprof.core.benchmarks.gemm_list import GemmList
+from airflow_rocprof.core.benchmarks.reading import Benchmark, read_benchmark
 from airflow_rocprof.core.benchmarks.tensile import TensileConfig
 
-
-def read_benchmark(path: Path) -> TensileConfig:
-    return TensileConfig.read(path)
+__all__ = ["Benchmark", "GemmList", "TensileConfig", "read_benchmark"]

@@ -1,0 +1,63 @@
+"""Turn a logged command line of hipblaslt-bench or rocblas-bench into the fields of a profile log."""
+
+import re
+from typing import Any
+
+from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM
+from airflow_rocprof.core.benchmarks.datatypes import library_type, type_code
+
+_OPTION = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
+_SHELL_SYNTAX = re.compile(r"\s(?:#|\d?>|\|)|[;&]")
+_FIELD_NAMES = {
+    **{"m": "M", "sizem": "M", "n": "N", "sizen": "N", "k": "K", "sizek": "K"},
+    **{"transposeA": "transA", "transposeB": "transB", "batch": "batch_count"},
+    **{"f": "function", "r": "precision", "i": "iters", "j": "cold_iters", "v": "verify"},
+}
+_MATRIX_TYPES = ("a_type", "b_type", "c_type", "d_type")
+_HIPBLASLT_COMPUTE_TYPES = {"f32_f16_r": "f32_fast_f16_r", "f32_bf16_r": "f32_fast_bf16_r"}
+
+
+def split_options(arguments: str) -> dict[str, str]:
+    """The text of each option, under its field's name. A switch is ``true``."""
+    options: dict[str, str] = {}
+    name = None
+    for word in _SHELL_SYNTAX.split(arguments, maxsplit=1)[0].split():
+        if option := _OPTION.fullmatch(word):
+            name = _FIELD_NAMES.get(option[1], option[1])
+            options[name] = option[2] or "true"
+        elif name:
+            options[name], name = word, None
+    return options
+
+
+def hipblaslt_fields(options: dict[str, Any]) -> dict[str, Any]:
+    fields = {"function": "matmul", **options}
+    _fill_types(fields, fields.pop("precision", "f16_r"))
+    compute_type = _spelled(fields.get("compute_type", "f32_r"))
+    fields["compute_type"] = f"c_{_HIPBLASLT_COMPUTE_TYPES.get(compute_type, compute_type)}"
+    return fields
+
+
+def rocblas_fields(options: dict[str, Any]) -> dict[str, Any]:
+    fields = dict(options)
+    name = str(fields.pop("function", ""))
+    precision = fields.pop("precision", "f32_r")
+    if function := ROCBLAS_GEMM.fullmatch(name):
+        letter = function["type"] or type_code(precision)
+        if not function["ex"] and letter in tuple("hsdcz"):
+            name = letter + function["name"]
+        else:
+            name = function["name"] if function["ex"] else f"{function['name']}_ex"
+            _fill_types(fields, precision)
+            fields["compute_type"] = _spelled(fields.get("compute_type", precision))
+    return {"rocblas_function": f"rocblas_{name}", **fields}
+
+
+def _fill_types(fields: dict[str, Any], precision: Any) -> None:
+    for name in _MATRIX_TYPES:
+        fields[name] = _spelled(fields.get(name, precision))
+
+
+def _spelled(name: Any) -> str:
+    """A command line may say ``h`` where a YAML file must say ``f16_r``."""
+    return library_type(type_code(name)) or type_code(name)

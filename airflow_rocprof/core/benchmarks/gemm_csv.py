@@ -1,0 +1,137 @@
+"""Read a CSV of ``m``, ``n`` and ``k``, with optional batch, type, transposes and call count."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from airflow_rocprof.core.benchmarks.call_shapes import layout_of_call
+from airflow_rocprof.core.benchmarks.datatypes import type_code
+from airflow_rocprof.core.benchmarks.gemm_list import (
+    CALL_COUNT,
+    Call,
+    CallError,
+    CallTally,
+    GemmList,
+    transposed,
+    whole_number,
+)
+from airflow_rocprof.core.benchmarks.problem_key import MATRICES, format_key
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.shapes import Shape
+
+BARE_ROW = re.compile(r"\s*\d+\s*([,;\t])\s*\d+\s*\1\s*\d+\s*(?:\1|$)")
+_DELIMITERS = ",;\t|"
+_SPELLINGS = {
+    **{name: (name,) for name in "mnk"},
+    "batch": ("batch", "b", "batchcount", "batchsize"),
+    "data_type": ("datatype", "type", "dtype", "precision", "atype"),
+    "transpose_a": ("transposea", "transa", "ta"),
+    "transpose_b": ("transposeb", "transb", "tb"),
+    "transposes": ("transposes", "transpose", "trans", "layout"),
+    CALL_COUNT: ("callcount", "calls", "count"),
+    **{f"ld{matrix}": (f"ld{matrix}",) for matrix in MATRICES},
+    **{f"stride_{matrix}": (f"stride{matrix}",) for matrix in MATRICES},
+}
+_COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings}
+# Spreadsheets and pandas write 4096 as 4096.0. With three zeros, the point may separate thousands.
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,30})(?:\.00?)?")
+
+
+def header_delimiter(line: str) -> str | None:
+    """The delimiter of a line that names the columns m, n and k. None for any other line."""
+    for delimiter in _DELIMITERS:
+        if delimiter in line and {"m", "n", "k"} <= set(map(_column, line.split(delimiter))):
+            return delimiter
+    return None
+
+
+def read_csv(lines: Iterator[str], path: Path) -> GemmList:
+    above = 0
+    for start, first in enumerate(lines):  # noqa: B007
+        if header_delimiter(first) or BARE_ROW.match(first):
+            break
+        above += _has_content(first)
+    bare = None if header_delimiter(first) else BARE_ROW.match(first)
+    delimiter = bare[1] if bare else header_delimiter(first) or ","
+    rows = csv.reader(
+        itertools.chain([first], lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    tally = CallTally()
+    try:
+        header = ["m", "n", "k"] if bare else [name.strip().lstrip("# ") for name in next(rows)]
+        columns = _find_columns(header)
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            if _has_content(" ".join(cells)) and cells != header:
+                call = _call(cells, header, columns)
+                tally.add(call, (call.shape, *_other_cells(call, header, columns)))
+    except (CallError, csv.Error) as error:
+        raise InputError(f"{path}, line {start + rows.line_num}: {error}") from None
+    if not tally.calls:
+        raise InputError(f"{path}: no row follows the header, so there are no sizes to measure.")
+    return GemmList("csv", tally.calls, above)
+
+
+def _has_content(line: str) -> bool:
+    return bool(line.strip(f"{_DELIMITERS} \r\n")) and not line.startswith("#")
+
+
+def _column(name: str) -> str | None:
+    return _COLUMNS.get(re.sub(r"[\W_]", "", name.lower()))
+
+
+def _find_columns(header: Sequence[str]) -> dict[int, str]:
+    """The meaning of each column that has one, by position."""
+    columns: dict[int, str] = {}
+    for position, name in enumerate(header):
+        column = _column(name)
+        if column in columns.values() or (name and name in header[:position]):
+            raise CallError(f"two columns stand for {column or name}. Rename or remove one.")
+        if column:
+            columns[position] = column
+    return columns
+
+
+def _call(cells: list[str], header: Sequence[str], columns: dict[int, str]) -> Call:
+    if any(cells[len(header) :]):
+        raise CallError(
+            f"the row has {len(cells)} cells, but only {','.join(header)} are named. "
+            "Name every column in a header, such as m,n,k,batch,type,transpose_a,transpose_b."
+        )
+    cells = (cells + [""] * len(header))[: len(header)]
+    values = {column: _value(cells[position]) for position, column in columns.items() if cells[position]}
+    if (both := values.get("transposes")) is not None:
+        if not re.fullmatch("[NT]{2}", str(both), re.IGNORECASE):
+            raise CallError(f"the transposes must be NN, NT, TN or TT, not {both!r}.")
+        values = {"transpose_a": both[0], "transpose_b": both[1]} | values
+    shape = Shape(
+        type_code(values.get("data_type", "s")),
+        transposed(values, "transpose_a"),
+        transposed(values, "transpose_b"),
+        *(whole_number(values, name, default, least=1) for name, default in _DIMENSIONS),
+    )
+    if layout := layout_of_call(shape, values):
+        shape = replace(shape, problem_key=format_key(layout))
+    fields = {
+        name or f"column_{position + 1}": cells[position]
+        for position, name in enumerate(header)
+        if columns.get(position) != CALL_COUNT
+    }
+    return Call(shape, fields, whole_number(values, CALL_COUNT, 1))
+
+
+_DIMENSIONS = (("m", None), ("n", None), ("batch", 1), ("k", None))
+
+
+def _other_cells(call: Call, header: Sequence[str], columns: dict[int, str]) -> Iterator[str]:
+    understood = {header[position] for position in columns}
+    return (cell for name, cell in call.fields.items() if name not in understood)
+
+
+def _value(cell: str) -> Any:
+    return int(number[1]) if (number := _WHOLE_NUMBER.fullmatch(cell)) else cell

@@ -1,0 +1,94 @@
+"""A list of GEMM calls: a log of hipBLASLt or rocBLAS, or a CSV."""
+
+import csv
+import io
+import reprlib
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from airflow_rocprof.core.benchmarks.limits import MAX_DIMENSION, MAX_SIZES, TOO_MANY_SIZES
+from airflow_rocprof.core.benchmarks.yaml_io import dump_flow_line
+from airflow_rocprof.core.shapes import Shape
+
+CALL_COUNT = "call_count"
+_TRANSPOSES = dict.fromkeys(("n", "0", "false", "no"), 0) | dict.fromkeys(("t", "c", "1", "true", "yes"), 1)
+
+
+class CallError(Exception):
+    """What is wrong with a call. The reader of the file adds where."""
+
+
+class Call(msgspec.Struct, gc=False):
+    shape: Shape
+    fields: dict[str, Any]
+    """All but the call count. A log's have the names that ``--yaml`` takes; a CSV's are its cells."""
+    call_count: int
+
+
+@dataclass(frozen=True, eq=False)
+class GemmList:
+    format: str
+    """``hipblaslt``, ``rocblas`` or ``csv``."""
+    calls: list[Call]
+    """In the order of the file. Two calls have one shape if they differ only in how to run it."""
+    skipped_lines: int
+    """How many lines were not GEMMs, apart from blank lines and comments."""
+
+    def shapes(self) -> dict[Shape, int | None]:
+        """Each distinct shape, with its call count."""
+        counts: dict[Shape, int | None] = {}
+        for call in self.calls:
+            counts[call.shape] = (counts.get(call.shape) or 0) + call.call_count
+        return counts
+
+    def render(self, calls: Sequence[Call]) -> str:
+        """A list of these calls alone. Command lines have no call count, so they become a profile log."""
+        rows = [call.fields | {CALL_COUNT: call.call_count} for call in calls]
+        if self.format != "csv":
+            return "".join(f"- {dump_flow_line(row)}" for row in rows)
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        return text.getvalue()
+
+
+class CallTally:
+    """Makes repeated calls one."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Hashable, Call] = {}
+
+    def add(self, call: Call, identity: Hashable) -> Call:
+        """Count a call, and return the first that had this identity."""
+        first = self._calls.setdefault(identity, call)
+        if first is not call:
+            first.call_count += call.call_count
+        if len(self._calls) > MAX_SIZES:
+            raise CallError(TOO_MANY_SIZES)
+        return first
+
+    @property
+    def calls(self) -> list[Call]:
+        return list(self._calls.values())
+
+
+def whole_number(fields: Mapping[str, Any], name: str, default: int | None = None, least: int = 0) -> int:
+    value = fields.get(name)
+    if value is None:
+        if default is None:
+            raise CallError(f"{name} is missing.")
+        return default
+    if type(value) is not int or not least <= value <= MAX_DIMENSION:
+        raise CallError(f"{name} must be a whole number, {least} or more, not {reprlib.repr(value)}.")
+    return value
+
+
+def transposed(fields: Mapping[str, Any], name: str) -> int:
+    value = fields.get(name, "N")
+    if (flag := _TRANSPOSES.get(str(value).lower())) is None:
+        raise CallError(f"{name} must be N or T, not {reprlib.repr(value)}.")
+    return flag

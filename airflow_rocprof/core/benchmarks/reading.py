@@ -1,0 +1,83 @@
+"""Tell a benchmark's format from its content, and read it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TextIO
+
+from airflow_rocprof.core.benchmarks.bench_logs import COMMAND, FUNCTION, read_log
+from airflow_rocprof.core.benchmarks.gemm_csv import BARE_ROW, header_delimiter, read_csv
+from airflow_rocprof.core.benchmarks.gemm_list import GemmList
+from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
+from airflow_rocprof.core.benchmarks.tensile import TensileConfig
+from airflow_rocprof.core.errors import InputError
+
+Benchmark = TensileConfig | GemmList
+
+_CONFIG = re.compile(
+    r"""(?:^\s*|[{,]\s*)["']?(?:BenchmarkProblems|GlobalParameters|TestParameters)["']?\s*:"""
+)
+_LIBRARY_LOGIC = re.compile(r"(?:- \{?\s*)?MinimumRequiredVersion\s*:")
+_TEMPLATE = re.compile(r"(?:Tests|Definitions)\s*:\s*(?:#|$)|include\s*:.*\.yaml")
+_EXACT_LINE = re.compile(r"^[ -]*\{?Exact:", re.MULTILINE)
+_FORMATS = "a Tensile config, a hipBLASLt or rocBLAS log, or a CSV with the columns m, n and k"
+
+
+def read_benchmark(path: Path) -> Benchmark:
+    """Read a Tensile config or a list of GEMMs. It has at least one size."""
+    try:
+        # A log may hold any program's output, so a stray byte is no reason to refuse it.
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            read = _choose_reader(file, path)
+            file.seek(0)
+            return read(file, path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}.") from error
+
+
+def _choose_reader(file: TextIO, path: Path) -> Callable[[TextIO, Path], Benchmark]:
+    """The first line that belongs to one format decides."""
+    is_empty, has_bare_rows = True, False
+    for number, line in enumerate(file, 1):
+        if "\0" in line:
+            raise InputError(f"{path}, line {number}: this is not UTF-8 text. Give {_FORMATS}.")
+        if header_delimiter(line):
+            return read_csv
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        has_bare_rows |= is_empty and bool(BARE_ROW.match(line))
+        is_empty = False
+        if _CONFIG.search(line):
+            return _read_config
+        if COMMAND.search(line) or FUNCTION.search(line):
+            return read_log
+        _refuse_lookalike(line, f"{path}, line {number}")
+    if has_bare_rows:
+        return read_csv
+    if is_empty:
+        raise InputError(f"{path} is empty. Give {_FORMATS}.")
+    raise InputError(f"{path} is not a benchmark: no line has BenchmarkProblems or a GEMM. Give {_FORMATS}.")
+
+
+def _refuse_lookalike(line: str, place: str) -> None:
+    if _LIBRARY_LOGIC.match(line):
+        raise InputError(
+            f"{place}: this is a library logic file, which Tensile writes after tuning. "
+            "Give the benchmark config, the file with BenchmarkProblems."
+        )
+    if _TEMPLATE.match(line):
+        raise InputError(
+            f"{place}: this is a test-suite template, which only its library's source tree can expand. "
+            "Give a log of the calls instead (HIPBLASLT_LOG_MASK=64 or ROCBLAS_LAYER=4 writes one), "
+            "or a CSV with the columns m, n and k."
+        )
+
+
+def _read_config(file: TextIO, path: Path) -> TensileConfig:
+    text = file.read()
+    # Parsing a million lines of YAML only to refuse them would take a minute.
+    for count, exact in enumerate(_EXACT_LINE.finditer(text), 1):
+        if count > MAX_SIZES:
+            line = text.count("\n", 0, exact.start()) + 1
+            raise InputError(f"{path}, line {line}: {TOO_MANY_SIZES}")
+    return TensileConfig.parse(text, path)

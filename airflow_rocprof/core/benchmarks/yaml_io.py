@@ -1,0 +1,91 @@
+"""YAML 1.1 through libyaml, as Tensile reads it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from airflow_rocprof.core.errors import InputError
+
+Place = tuple[str | int, ...]
+"""The keys and indices that lead to a value."""
+
+_MAX_DEPTH = 50
+_MAX_ALIAS_GROWTH = 1000
+_MAX_VALUES = 20_000_000
+_CHARACTERS_PER_VALUE = 32
+_LINE_WIDTH = 1_000_000
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        # Tensile changes lists in place, so no two places may share one.
+        return True
+
+
+def load_yaml(text: str, path: Path) -> Any:
+    try:
+        _refuse_bombs(text, path)
+        return yaml.load(text, yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        began = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
+        context = f" ({error.context}{began})" if error.context else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}{context}.") from error
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        # PyYAML lets plain exceptions through for a value that does not fit its type, such as 2025-13-45.
+        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}.") from error
+
+
+def dump_yaml(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=_LINE_WIDTH)
+
+
+def dump_flow_line(mapping: dict[str, Any]) -> str:
+    return yaml.dump(mapping, Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=_LINE_WIDTH)
+
+
+def line_of(text: str, place: Sequence[str | int]) -> int:
+    """The line of a value in valid YAML, or of the nearest value around it."""
+    node = yaml.compose(text, yaml.CSafeLoader)
+    line = node.start_mark.line
+    for step in place:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            marked = node = node.value[step]
+        elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == step]):
+            marked, node = pairs[-1]
+        else:
+            break
+        line = marked.start_mark.line
+    return int(line) + 1
+
+
+def _refuse_bombs(text: str, path: Path) -> None:
+    """Count the values that the aliases stand for, before anything is built of them."""
+    written = expanded = 0
+    anchors: dict[str | None, int] = {}
+    unfinished: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        cause = ""
+        written += 1
+        expanded += 1
+        if isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = length = len(event.value) // _CHARACTERS_PER_VALUE
+            expanded += length
+            written += length
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unfinished.append((event.anchor, expanded))
+            if len(unfinished) > _MAX_DEPTH:
+                cause = f"values are nested more than {_MAX_DEPTH} deep."
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unfinished.pop()
+            anchors[anchor] = expanded - before
+        elif isinstance(event, yaml.AliasEvent):
+            expanded += anchors.get(event.anchor, 0)
+            if any(anchor == event.anchor for anchor, _ in unfinished):
+                cause = f"the alias *{event.anchor} contains itself."
+            elif expanded > min(_MAX_VALUES, _MAX_ALIAS_GROWTH * written):
+                cause = f"aliases expand the file to over {expanded:,} values (an alias bomb)."
+        if cause:
+            raise InputError(f"{path}, line {event.start_mark.line + 1}: {cause}")
