@@ -1,0 +1,68 @@
+"""Where and how a package was measured: devices, versions and settings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from airflow_rocprof.core.results.manifest import Manifest
+from airflow_rocprof.core.results.shard_result import ShardResult
+
+Facts = dict[str, list[str]]
+"""By name, the distinct values that the shards had."""
+
+
+class DeviceGroup(NamedTuple):
+    kind: str
+    model: str
+    amount: int
+
+
+class UsedDevice(NamedTuple):
+    kind: str
+    model: str
+    host: str
+    key: str
+
+
+def device_groups(devices: Iterable[UsedDevice]) -> list[DeviceGroup]:
+    members = defaultdict(set)
+    for device in devices:
+        members[device.kind, device.model].add((device.host, device.key))
+    return [DeviceGroup(kind, model, len(found)) for (kind, model), found in sorted(members.items())]
+
+
+def shard_devices(results: Iterable[ShardResult]) -> list[UsedDevice]:
+    devices = (result.device for result in results)
+    return [UsedDevice(device.kind, device.model, device.host, device.key) for device in devices]
+
+
+def versions(manifest: Manifest, results: Sequence[ShardResult]) -> Facts:
+    tools = _distinct(pair for result in results for pair in result.versions.items())
+    return {"Packaged by": [manifest.created_by], **tools}
+
+
+def settings(manifest: Manifest, results: Sequence[ShardResult]) -> Facts:
+    return _distinct(_settings(manifest, results))
+
+
+def device_state(results: Iterable[ShardResult]) -> Facts:
+    return _distinct(pair for result in results for pair in result.device_state.items())
+
+
+def _settings(manifest: Manifest, results: Sequence[ShardResult]) -> Iterator[tuple[str, str]]:
+    if benchmark := manifest.benchmark:
+        yield "Benchmark", f"{benchmark.file} ({benchmark.format})"
+        yield "Its SHA-256", benchmark.sha256
+    for result in results:
+        yield "Workload", result.workload
+        yield "Profiler", result.profiler
+        yield from result.overrides.items()
+    for database in manifest.databases:
+        yield "Databases", database
+
+
+def _distinct(pairs: Iterable[tuple[str, str]]) -> Facts:
+    facts = defaultdict(list)
+    for name, value in dict.fromkeys(pairs):
+        facts[name].append(value)
+    return dict(facts)
