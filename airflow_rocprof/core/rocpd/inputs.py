@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from airflow_rocprof.core.documents import read_document
@@ -24,6 +24,13 @@ def find_databases(inputs: Iterable[str | Path]) -> list[Path]:
     found = [database for given in inputs for path in _expand(given) for database in _databases_at(path)]
     journals = {journal for database in found for journal in sidecars(database)}
     return [path for path in found if path not in journals]
+
+
+def require_databases(inputs: Sequence[str | Path]) -> list[Path]:
+    """Like ``find_databases``, for work that needs at least one."""
+    if not (databases := find_databases(inputs)):
+        raise InputError(f"There is no rocpd database in {', '.join(map(str, inputs)) or 'the inputs'}.")
+    return databases
 
 
 def _expand(given: str | Path) -> list[Path]:

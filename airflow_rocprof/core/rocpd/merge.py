@@ -9,7 +9,7 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import scratch_folder, staged
 from airflow_rocprof.core.progress import progress
 from airflow_rocprof.core.rocpd.bulk import merge_sources
-from airflow_rocprof.core.rocpd.inputs import find_databases
+from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.outputs import earlier_outputs, mark, output_paths
 from airflow_rocprof.core.rocpd.sources import Source, by_version, cut, read_sources
 from airflow_rocprof.core.rocpd.sqlite import sidecars
@@ -46,9 +46,7 @@ def _read_inputs(
     A retry may find its earlier output in an input folder. That is expendable if the rest holds all of it.
     """
     ours = {path.resolve() for path in earlier}
-    databases = sorted(find_databases(inputs), key=lambda path: path.resolve() in ours)
-    if not databases:
-        raise InputError(f"There is no rocpd database to merge in {', '.join(map(str, inputs))}.")
+    databases = sorted(require_databases(inputs), key=lambda path: path.resolve() in ours)
     sources = read_sources(databases, scratch)
     needed = [path for path in databases if path.resolve() not in ours]
     return sources, [*needed, *map(Path, inputs), *(source.path for source in sources)]

@@ -1,0 +1,77 @@
+"""Print the rows of ``summary`` and ``query`` as they come."""
+
+import argparse
+import csv
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+
+Rows = Iterable[Sequence[Any]]
+
+_ROWS_THAT_SET_WIDTHS = 1000
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="a database, folder, glob, .rpdb package or index file"
+    )
+
+
+def add_format(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=_PRINTERS, default="table", help="default: table")
+
+
+def print_rows(columns: Sequence[str], rows: Rows, form: str) -> None:
+    _PRINTERS[form](columns, ([_plain(cell) for cell in row] for row in rows))
+
+
+def _plain(cell: Any) -> Any:
+    return cell.hex() if isinstance(cell, bytes) else cell
+
+
+def _print_table(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:
+    head = list(islice(rows, _ROWS_THAT_SET_WIDTHS))
+    places = range(len(columns))
+    widths = [max(len(_shown(row[place])) for row in (columns, *head)) for place in places]
+    numeric = [any(isinstance(row[place], int | float) for row in head) for place in places]
+    for row in chain([columns], head, rows):
+        cells = zip(map(_shown, row), widths, numeric, strict=True)
+        print(
+            "  ".join(
+                text.rjust(width) if right else text.ljust(width) for text, width, right in cells
+            ).rstrip()
+        )
+
+
+def _shown(cell: Any) -> str:
+    text = "" if cell is None else str(cell)
+    # A kernel's name must not be able to steer the terminal.
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def _print_csv(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for row in chain([columns], rows):
+        # An apostrophe keeps a spreadsheet from running the text as a formula.
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row
+        )
+
+
+def _print_json(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:
+    keys: list[str] = []
+    for name in columns:  # A join may select two columns of one name.
+        keys.append(f"{name}:{len(keys) + 1}" if name in keys else name)
+    print("[", end="")
+    for place, row in enumerate(rows):
+        record = msgspec.json.encode(dict(zip(keys, row, strict=True))).decode()
+        print(",\n" if place else "\n", record, end="")
+    print("\n]")
+
+
+_PRINTERS = {"table": _print_table, "csv": _print_csv, "json": _print_json}

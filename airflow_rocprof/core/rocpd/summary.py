@@ -1,0 +1,160 @@
+"""Statistics of kernels, memory copies, API calls or counters."""
+
+import math
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.files import scratch_folder
+from airflow_rocprof.core.progress import progress
+from airflow_rocprof.core.rocpd.inputs import require_databases
+from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition
+from airflow_rocprof.core.rocpd.sources import Source, read_sources
+from airflow_rocprof.core.rocpd.subjects import SUBJECTS, Subject, SubjectName, moments_query
+from airflow_rocprof.core.settings import Settings
+
+Grouping = Literal["device", "shard"]
+
+_UNKNOWN = "(unknown)"
+_GROUP_COLUMNS = {None: [], "device": ["Hostname", "Device", "Model"], "shard": ["Shard"]}
+_TIME_COLUMNS = ["DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)", "MIN (nsec)", "MAX (nsec)", "STD_DEV"]
+_COUNTER_COLUMNS = ["TOTAL", "AVERAGE", "PERCENT (INC)", "MIN", "MAX", "STD_DEV"]
+
+
+class Summary(NamedTuple):
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+@dataclass
+class Statistics:
+    """Exact sums, so that the result does not depend on how the calls were spread over files."""
+
+    calls: int = 0
+    total: int | Fraction = 0
+    squares: int | Fraction = 0
+    minimum: float = math.inf
+    maximum: float = -math.inf
+
+    def add(
+        self, base: int, calls: int, excess: float, squares: float, minimum: float, maximum: float
+    ) -> None:
+        """``excess`` and ``squares`` sum up how far the values lie above ``base``, and the squares of that."""
+        self.calls += calls
+        self.total += base * calls + _exact(excess)
+        self.squares += base * base * calls + 2 * base * _exact(excess) + _exact(squares)
+        self.minimum = min(self.minimum, minimum)
+        self.maximum = max(self.maximum, maximum)
+
+    @property
+    def deviation(self) -> float:
+        """The sample deviation, and 0 for a single call."""
+        if self.minimum == self.maximum:
+            return 0.0
+        spread = self.calls * self.squares - self.total**2
+        return math.sqrt(max(0, spread) / (self.calls * (self.calls - 1)))
+
+
+def _exact(number: float) -> int | Fraction:
+    return int(number) if number == int(number) else Fraction(number)
+
+
+class _Scope(NamedTuple):
+    """The rows whose shares add up to 100."""
+
+    group: tuple[str, ...]
+    counter: tuple[str, ...]
+
+
+def summarize(
+    inputs: Sequence[str | Path],
+    *,
+    of: SubjectName = "kernels",
+    by: Grouping | None = None,
+    settings: Settings | None = None,
+) -> Summary:
+    """One row per name, in each device or shard if asked, with the largest total first."""
+    if (of, by) == ("api", "device"):
+        raise InputError("API calls run on the host, so they have no device. Group them by shard.")
+    scopes: dict[_Scope, dict[str, Statistics]] = defaultdict(lambda: defaultdict(Statistics))
+    with scratch_folder(settings or Settings()) as scratch:
+        sources = read_sources(require_databases(inputs), scratch)
+        for scope, name, moments in _read(sources, SUBJECTS[of], by):
+            scopes[scope][name].add(*moments)
+    rows = [row for scope in sorted(scopes, key=_natural_order) for row in _rows(scope, scopes[scope])]
+    if of == "counters":
+        return Summary([*_GROUP_COLUMNS[by], "Counter", "Name", "Calls", *_COUNTER_COLUMNS], rows)
+    return Summary([*_GROUP_COLUMNS[by], "Name", "Calls", *_TIME_COLUMNS], rows)
+
+
+def _read(
+    sources: list[Source], subject: Subject, by: Grouping | None
+) -> Iterator[tuple[_Scope, str, list[Any]]]:
+    with progress("Summarising", sum(source.size for source in sources)) as advance:
+        for source in sources:
+            if not source.version.startswith("3"):
+                raise InputError(
+                    f"{source.path} has schema {source.version}, and summary reads 3.x. Use query."
+                )
+            with source.connect() as connection:
+                for partition in source.partitions:
+                    if subject.table in partition.tables:
+                        yield from _read_partition(connection, partition, subject, by)
+                    advance(source.size / len(source.partitions))
+
+
+def _read_partition(
+    connection: sqlite3.Connection, partition: Partition, subject: Subject, by: Grouping | None
+) -> Iterator[tuple[_Scope, str, list[Any]]]:
+    groups = _groups(connection, partition, by)
+    query = moments_query(subject, connection, partition, per_agent=by == "device")
+    for name, agent, counter, *moments in connection.execute(query):
+        group = groups.get(agent, (_UNKNOWN,) * len(_GROUP_COLUMNS[by]))
+        scope = _Scope(group, () if counter is None else (counter,))
+        yield scope, _UNKNOWN if name is None else name, moments
+
+
+def _groups(
+    connection: sqlite3.Connection, partition: Partition, by: Grouping | None
+) -> dict[int | None, tuple[str, ...]]:
+    """The first cells of the partition's rows, by agent id, or under None where the agent plays no part."""
+    if by is None:
+        return {None: ()}
+    host = _first(connection, f"SELECT hostname FROM {partition.table('rocpd_info_node')}")
+    if by == "shard":
+        pid = _first(connection, f"SELECT pid FROM {partition.table(PROCESSES)}")
+        # Containers repeat both host names and pids.
+        return {None: (partition.shard or f"{host}/{pid}/{partition.uuid[1:].replace('_', '-')}",)}
+    # Containers renumber the GPUs, but not their nodes in the topology.
+    agents = connection.execute(
+        "SELECT id, printf('%s %d (node %d)', type, type_index, absolute_index),"
+        f" coalesce(nullif(product_name, ''), name, '') FROM {partition.table('rocpd_info_agent')}"
+    )
+    return {agent: (host, device, model) for agent, device, model in agents}
+
+
+def _first(connection: sqlite3.Connection, query: str) -> str:
+    return next((str(value) for (value,) in connection.execute(query) if value is not None), _UNKNOWN)
+
+
+def _natural_order(scope: _Scope) -> list[list[str]]:
+    """Puts GPU 2 before GPU 10."""
+    return [
+        [word.zfill(20) if word.isdigit() else word for word in cell.split()]
+        for part in scope
+        for cell in part
+    ]
+
+
+def _rows(scope: _Scope, named: dict[str, Statistics]) -> Iterator[list[Any]]:
+    whole = sum(each.total for each in named.values())
+    for name, each in sorted(named.items(), key=lambda item: (-item[1].total, item[0])):
+        total = float(each.total) if scope.counter else int(each.total)
+        share = float(100 * each.total / whole) if whole else 0.0
+        figures = [each.calls, total, total / each.calls, share, each.minimum, each.maximum, each.deviation]
+        yield [*scope.group, *scope.counter, name, *figures]
