@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from airflow_rocprof.core.results.manifest import Manifest
-from airflow_rocprof.core.results.shard_result import ShardResult
+from airflow_rocprof.core.results.shard_result import KernelResources, ShardResult
 
 Facts = dict[str, list[str]]
 """By name, the distinct values that the shards had."""
@@ -36,6 +37,12 @@ def shard_devices(results: Iterable[ShardResult]) -> list[UsedDevice]:
     return [UsedDevice(device.kind, device.model, device.host, device.key) for device in devices]
 
 
+def kernel_resources(results: Iterable[ShardResult]) -> dict[str, KernelResources]:
+    """By name, the kernels of which anything is known."""
+    pairs = (pair for result in results for pair in result.kernels.items())
+    return {name: resources for name, resources in pairs if resources != KernelResources()}
+
+
 def versions(manifest: Manifest, results: Sequence[ShardResult]) -> Facts:
     tools = _distinct(pair for result in results for pair in result.versions.items())
     return {"Packaged by": [manifest.created_by], **tools}
@@ -58,7 +65,7 @@ def _settings(manifest: Manifest, results: Sequence[ShardResult]) -> Iterator[tu
         yield "Profiler", result.profiler
         yield from result.overrides.items()
     for database in manifest.databases:
-        yield "Databases", database
+        yield "Databases", PurePath(database).name
 
 
 def _distinct(pairs: Iterable[tuple[str, str]]) -> Facts:

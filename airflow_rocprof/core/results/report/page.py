@@ -12,6 +12,7 @@ from markupsafe import Markup
 from airflow_rocprof.core.results.manifest import Manifest
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.results.report import context, text
+from airflow_rocprof.core.results.report.kernels import read_profile
 from airflow_rocprof.core.results.report.table import shape_columns, shape_rows
 from airflow_rocprof.core.results.report.timeline import build_timeline
 from airflow_rocprof.core.results.shard_result import LOG_FILE
@@ -24,14 +25,17 @@ def render_report(package_folder: Path, manifest: Manifest) -> str:
     """The page. ``manifest.json`` need not be in the folder yet."""
     results = [record.result for record in manifest.shards if record.result]
     rows = shape_rows(_measurements(package_folder, manifest), manifest)
+    profile = read_profile([package_folder / name for name in manifest.databases])
     page = _templates().get_template("page.html")
     return page.render(
         manifest=manifest,
-        devices=context.device_groups(context.shard_devices(results)),
+        devices=context.device_groups(context.shard_devices(results) or profile.devices),
         measured=len({row.shape for row in rows if row.timing}),
         columns=shape_columns(rows),
         failed=[record for record in manifest.shards if record.failed],
-        kernels=[],
+        kernels=profile.kernels,
+        profile_problem=profile.problem,
+        resources=context.kernel_resources(results),
         versions=context.versions(manifest, results),
         settings=context.settings(manifest, results),
         **_changed_shapes(manifest.comparison),

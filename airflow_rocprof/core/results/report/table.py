@@ -119,11 +119,11 @@ def _origin_columns(rows: Sequence[Row]) -> Iterator[Column]:
         return [getattr(row.timing, field) if row.timing else "" for row in rows]
 
     yield _texts("problem", "Problem", "name", [row.shape.problem_key for row in rows])
-    yield _texts("kernel", "Kernel", "name", of_timing("kernel"))
     # What all shapes have in common is said once, elsewhere on the page.
     for key, field in (("device", "device_model"), ("method", "method"), ("shard", "shard")):
         if len(set(filter(None, values := of_timing(field)))) > 1:
             yield _texts(key, key.capitalize(), "name", values)
+    yield _texts("kernel", "Kernel", "name", of_timing("kernel"))
 
 
 def _texts(key: str, label: str, kind: Kind, values: list[str]) -> Column:

@@ -94,6 +94,7 @@ function fillCell(cell, column, row) {
   if (value === null || value === "") return;
   cell.className = column.texts ? column.kind : `number ${column.kind}`;
   cell.textContent = (FORMATS[column.kind] ?? String)(value);
+  if (column.key === "kernel") cell.classList.add("wide");
   if (column.kind === "name") Object.assign(cell, { title: value, tabIndex: -1 });
   if (column.kind === "bar") cell.style.setProperty("--share", `${(100 * value) / column.largest}%`);
   if (column.key === "verdict" || column.key === "change") cell.className += ` toned ${verdicts[row]}`;
