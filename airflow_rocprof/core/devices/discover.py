@@ -1,31 +1,123 @@
 """The devices that this process may use."""
 
+import errno
+import grp
 import os
 import platform
+import re
+from collections import Counter
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from airflow_rocprof.core.devices import kfd
 from airflow_rocprof.core.devices.model import Device, DeviceSelection
-from airflow_rocprof.core.errors import SetupError
+from airflow_rocprof.core.devices.visibility import allocated
+from airflow_rocprof.core.environment import VISIBILITY_VARIABLES
+from airflow_rocprof.core.errors import Problem, SetupError
 from airflow_rocprof.core.settings import Settings
+
+_TRY_CPU = "To try things out without a GPU, choose the device 'cpu'."
 
 
 def select_devices(selection: DeviceSelection, settings: Settings) -> list[Device]:
     """The chosen devices. Never empty, and never a CPU in place of a GPU."""
-    host = platform.node()
+    if problems := selection_problems(selection, settings):
+        raise SetupError("\n".join(map(str, problems)))
     if selection.kind == "cpu":
-        model = f"CPU {platform.machine()}"
-        cores = sorted(os.sched_getaffinity(0))
-        return [Device(kind="cpu", index=core, key=f"cpu{core}", host=host, model=model) for core in cores]
-    gpus: list[Device] = []
-    nodes = Path(settings.sysroot, "sys/class/kfd/kfd/topology/nodes")
-    for file in sorted(nodes.glob("*/properties"), key=lambda path: int(path.parent.name)):
-        node = {name: int(value) for name, value in map(str.split, file.read_text().splitlines())}
-        if node.get("simd_count"):
-            version = node["gfx_target_version"]
-            model = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-            key = f"{node['domain']:04x}-{node['location_id']:04x}"
-            gpus.append(Device(kind="gpu", index=len(gpus), key=key, host=host, model=model))
-    chosen = [gpu for gpu in gpus if not selection.indices or gpu.index in selection.indices]
-    if len(chosen) < max(1, len(selection.indices)):
-        raise SetupError(f"{nodes} lists {len(gpus)} usable AMD GPUs. To try things out, choose 'cpu'.")
-    return chosen
+        return _cpu_cores()
+    gpus = usable_gpus(settings)
+    return [gpus[index] for index in selection.indices] or gpus
+
+
+def usable_gpus(settings: Settings) -> list[Device]:
+    """The GPUs that we can open, inside our allocation, numbered as a ROCm program would number them."""
+    sysroot = Path(settings.sysroot)
+    if kfd.open_error(sysroot / "dev/kfd"):
+        return []
+    return [replace(gpu, index=index) for index, gpu in enumerate(allocated(_open_gpus(sysroot), os.environ))]
+
+
+def selection_problems(selection: DeviceSelection, settings: Settings) -> list[Problem]:
+    """Why ``select_devices`` would fail."""
+    if selection.kind == "cpu":
+        return []
+    if not (count := len(usable_gpus(settings))):
+        return access_problems(settings) or [_why_no_gpu(Path(settings.sysroot))]
+    return [
+        Problem(f"There is no usable GPU {index}.", f"Choose from 0 to {count - 1}, as `devices` lists them.")
+        for index in selection.indices
+        if index >= count
+    ]
+
+
+def access_problems(settings: Settings) -> list[Problem]:
+    """What is wrong with the driver, or with our permission to use it."""
+    sysroot = Path(settings.sysroot)
+    driver = sysroot / "dev/kfd"
+    problems = []
+    if (error := kfd.open_error(driver)) and error.errno != errno.EACCES:
+        cause = f"No usable AMD GPU was found: the driver's {driver} does not open ({error.strerror})."
+        fix = f"Load the amdgpu driver, or give the container --device /dev/kfd. {_TRY_CPU}"
+        problems.append(Problem(cause, fix))
+    # The runtime skips a GPU that a container lacks, but stops at one whose file mode forbids it.
+    files = [driver, *(kfd.render_node(gpu, sysroot) for gpu in kfd.listed_gpus(sysroot))]
+    forbidden = [file for file in files if (error := kfd.open_error(file)) and error.errno == errno.EACCES]
+    if forbidden:
+        groups = " and ".join(sorted({_group(file) for file in forbidden}))
+        cause = f"This user has no permission to read and write {', '.join(map(str, forbidden))}."
+        fix = f"Add the user to the group {groups} and log in again, or give the container --group-add."
+        problems.append(Problem(cause, fix))
+    return problems
+
+
+def core_share(device: Device, settings: Settings) -> list[int]:
+    """The CPU cores of a job on this device. Jobs on other devices get others, while there are enough."""
+    if device.kind == "cpu":
+        return [device.index]
+    cores = sorted(os.sched_getaffinity(0))
+    size = max(1, len(cores) // max(1, len(usable_gpus(settings))))
+    start = device.index * size % len(cores)
+    return cores[start : start + size]
+
+
+def _open_gpus(sysroot: Path) -> list[Device]:
+    listed = kfd.listed_gpus(sysroot)
+    sharers = Counter(gpu.uuid for gpu in listed)
+    opened = [gpu for gpu in listed if not kfd.open_error(kfd.render_node(gpu, sysroot))]
+    # A UUID that partitions share selects nothing.
+    return [
+        replace(gpu, selector=gpu.uuid if gpu.uuid and sharers[gpu.uuid] == 1 else str(place))
+        for place, gpu in enumerate(opened)
+    ]
+
+
+def _why_no_gpu(sysroot: Path) -> Problem:
+    if _open_gpus(sysroot):
+        masks = [f"{name}={os.environ[name]!r}" for name in VISIBILITY_VARIABLES if name in os.environ]
+        cause = f"every one is hidden by {' with '.join(masks)}"
+        fix = "Set only one such variable, to GPUs that exist."
+    elif kfd.listed_gpus(sysroot):
+        cause = f"no render node in {sysroot / 'dev/dri'} opens"
+        fix = "Give the container --device /dev/dri, or request a GPU from the cluster."
+    else:
+        cause = f"{sysroot / kfd.NODES} lists none"
+        fix = f"Look for amdgpu in the kernel's log. {_TRY_CPU}"
+    return Problem(f"No usable AMD GPU was found: {cause}.", fix)
+
+
+def _group(file: Path) -> str:
+    try:
+        number = file.stat().st_gid
+    except OSError:
+        return f"that owns {file.parent}"
+    return next((group.gr_name for group in grp.getgrall() if group.gr_gid == number), str(number))
+
+
+def _cpu_cores() -> list[Device]:
+    named = re.search(r"^model name\s*:(.+)$", kfd.read_attribute(Path("/proc/cpuinfo")), re.MULTILINE)
+    model = " ".join(["CPU", *(named[1] if named else platform.machine()).split()])
+    return [
+        Device(kind="cpu", index=core, key=f"cpu{core}", host=platform.node(), model=model)
+        for core in sorted(os.sched_getaffinity(0))
+    ]

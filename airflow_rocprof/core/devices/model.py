@@ -1,6 +1,7 @@
 """A device, and the user's choice of devices."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -55,7 +56,9 @@ class DeviceSelection:
     """Empty for every usable device of the kind."""
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, choice: str | int | Sequence[int]) -> Self:
+        """A native template turns ``0`` into a number and ``0,2`` into a tuple, so those count too."""
+        text = ",".join(map(str, choice)) if isinstance(choice, list | tuple) else str(choice)
         if not re.match(SELECTION_PATTERN, text):
             raise InputError(f"Devices must be 'auto', 'cpu' or GPU numbers such as '0,2,5', not {text!r}.")
         if (word := text.strip()) in ("auto", "cpu"):

@@ -31,6 +31,15 @@ class KernelResources(msgspec.Struct, frozen=True):
     scratch_bytes: int | None = None
 
 
+class EarlierTry(msgspec.Struct, frozen=True):
+    """A failed try at the same request. The end of its log is ``tries/NUMBER.log``."""
+
+    number: int
+    device: str
+    error: str
+    started_at: datetime
+
+
 class ShardResult(Document, kw_only=True):
     format_version: int = 1
     name: str
@@ -40,6 +49,9 @@ class ShardResult(Document, kw_only=True):
     log_tail: str = ""
     """The end of the log, when failed."""
     retryable: bool = True
+    exit_status: int | None = None
+    """The command's, or minus the signal that killed it. None if it had to be stopped."""
+    earlier_tries: list[EarlierTry] = []
     fingerprint: str = ""
     """Digest of the shard and of what was asked for. A complete result with the same one is not redone."""
     device: Device
@@ -62,3 +74,7 @@ class ShardResult(Document, kw_only=True):
     """By the name that the measurements' ``kernel`` column uses."""
     measured_shapes: int = 0
     missing: list[MissingShape] = []
+
+    def failure_message(self) -> str:
+        message = f"Shard {self.name} failed: {self.error} It ran on {self.device} of {self.device.host}."
+        return f"{message}\nThe end of its log:\n{self.log_tail}" if self.log_tail else message

@@ -1,0 +1,87 @@
+"""The databases that a run left: which are sound, what they say of its kernels, and no secret in any."""
+
+import logging
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from airflow_rocprof.core.environment import is_allowed
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.job import Job
+from airflow_rocprof.core.results.shard_result import KernelResources
+from airflow_rocprof.core.rocpd import facts
+from airflow_rocprof.core.rocpd.scrub import scrub_in_place
+
+log = logging.getLogger(__name__)
+
+_SIDE_FILES = ("-journal", "-wal", "-shm")
+
+
+@dataclass(frozen=True)
+class Databases:
+    sound: list[Path] = field(default_factory=list)
+    damaged: dict[Path, str] = field(default_factory=dict)
+    """With the cause."""
+
+
+def sort_out(paths: Iterable[Path]) -> Databases:
+    databases = Databases()
+    for path in paths:
+        try:
+            _make_our_own(path)
+            facts.check_database(path)
+            databases.sound.append(path)
+        except (InputError, OSError) as error:
+            databases.damaged[path] = str(error)
+    return databases
+
+
+def remove_secrets(databases: Databases, job: Job, named: Iterable[str]) -> None:
+    """Scrub every rocpd database that would be published, also those that the command made on its own.
+
+    :param named: The variables that the user gave the workload.
+    """
+    keep = job.settings.keep_env
+    found = {path for folder in (job.out_dir, job.profile_dir) for path in folder.rglob("*.db")}
+    others = sort_out(found - {*databases.sound, *databases.damaged})
+    for path in databases.sound + others.sound:
+        scrub_in_place(path, keep)
+    private = [name for name in named if not is_allowed(name, keep)]
+    for path in databases.damaged:
+        _set_aside(path, private)
+
+
+def kernel_resources(databases: Sequence[Path], kernels: set[str]) -> dict[str, KernelResources]:
+    """The resources of these kernels, by the workload's names for them."""
+    if not (kernels and databases):
+        return {}
+    recorded = facts.kernel_resources(databases)
+    known = {_bare(name): resources for name, resources in recorded.items()}
+    found = {name: recorded.get(name) or known.get(_bare(name)) for name in sorted(kernels)}
+    return {name: resources for name, resources in found.items() if resources}
+
+
+def _bare(kernel: str) -> str:
+    """``gemm`` for ``gemm.kd``, and for ``void gemm(float*) [clone .kd]``."""
+    name = re.sub(r"\.kd$| \[clone \.kd\]$", "", kernel).replace("(anonymous namespace)::", "")
+    return name.removeprefix("void ").partition("(")[0].strip()
+
+
+def _make_our_own(path: Path) -> None:
+    """Scrubbing must not reach through a link into a file of the user's."""
+    if path.is_symlink() or path.stat().st_nlink > 1:
+        shutil.copyfile(path, copy := path.with_name(f"{path.name}.copy"))
+        copy.replace(path)
+    path.chmod(path.stat().st_mode | 0o600)
+
+
+def _set_aside(path: Path, private: list[str]) -> None:
+    """A damaged database cannot be scrubbed. If it may stay, it does so under a name that no merge takes."""
+    for file in (path.with_name(path.name + suffix) for suffix in ("", *_SIDE_FILES)):
+        if file.is_file() and private:
+            log.warning("The damaged %s is not kept, as it may hold the value of %s.", file.name, private[0])
+            file.unlink()
+        elif file.is_file():
+            file.rename(file.with_name(f"{file.name}.damaged"))
