@@ -1,15 +1,28 @@
 import argparse
 from pathlib import Path
 
+from airflow_rocprof.cli._options import add_settings, read_settings
 from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.package import verify_package
+from airflow_rocprof.core.results.manifest import PACKAGE_SUFFIX
+from airflow_rocprof.core.results.verify import verify_package
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("package", type=Path)
+    parser.add_argument("package", type=Path, metavar="NAME.rpdb", help="the package")
+    add_settings(parser, "scratch_dir")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if changed := verify_package(arguments.package):
-        raise InputError(f"{arguments.package} differs from its manifest in {', '.join(changed)}.")
+    package = arguments.package
+    if not package.exists() and (with_suffix := Path(f"{package}{PACKAGE_SUFFIX}")).exists():
+        package = with_suffix
+    damage = []
+    for finding in verify_package(package, read_settings(arguments)):
+        if finding.kind == "optiq":
+            print(finding)
+        else:
+            damage.append(f"  {finding}")
+    if damage:
+        raise InputError("\n".join([f"{package} differs from its manifest.", *damage]))
+    print(f"{package} is intact.")
     return 0

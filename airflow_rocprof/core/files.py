@@ -62,6 +62,11 @@ def staged(target: Path, *, replace: bool = True) -> Iterator[Path]:
         _sync(target.parent)
 
 
+def recover(target: Path) -> None:
+    """Clear, or undo, what killed runs left beside ``target``. ``staged`` does so by itself."""
+    _clear_abandoned(target.resolve().parent, STAGING_PREFIX)
+
+
 def _settle(path: Path, folder_mode: int) -> None:
     """Make a tree durable, with the permissions of new files whatever it was copied from."""
     mode = path.lstat().st_mode

@@ -1,0 +1,173 @@
+"""Build an ``.rpdb`` package."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from airflow_rocprof import __version__
+from airflow_rocprof.core.errors import InputError, RocprofError
+from airflow_rocprof.core.files import recover, scratch_folder, staged
+from airflow_rocprof.core.results.manifest import REPORT_FILE, Manifest
+from airflow_rocprof.core.results.package import moving, target
+from airflow_rocprof.core.results.package.contents import Contents, gather
+from airflow_rocprof.core.results.package.copying import files_to_keep
+from airflow_rocprof.core.results.package.databases import add_databases, list_databases
+from airflow_rocprof.core.results.package.index import write_index
+from airflow_rocprof.core.results.package.inputs import Inputs, holds_anything, sort_inputs
+from airflow_rocprof.core.results.package.shards import read_shard, salvage_shard
+from airflow_rocprof.core.results.verdicts import Comparison
+from airflow_rocprof.core.results.verify import require_intact, seal
+from airflow_rocprof.core.settings import Settings
+
+log = logging.getLogger(__name__)
+
+MOST_DATABASES = 8
+"""The most that AMD's reader will take without merging them first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackageOptions:
+    move: bool = False
+    index_only: bool = False
+    max_databases: int = 1
+    scrub: bool = True
+    settings: Settings = field(default_factory=Settings)
+    origin: str = ""
+    """Names the task. A package of the same origin is from an earlier try, and gives way."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_databases <= MOST_DATABASES:
+            raise InputError(
+                f"The limit on databases must be from 1 to {MOST_DATABASES}, not {self.max_databases}."
+            )
+        if self.move and self.index_only:
+            raise InputError(
+                "An index-only package leaves its databases where they are, so it cannot move them."
+            )
+
+
+def build_package(
+    inputs: Sequence[str | Path],
+    out: Path,
+    *,
+    shard_results: Sequence[Path] = (),
+    plan_dir: Path | None = None,
+    rechecks: Sequence[Path] = (),
+    comparison: Comparison | None = None,
+    replace: bool = False,
+    options: PackageOptions | None = None,
+    publish: Callable[[Path], object] = lambda package: None,
+) -> tuple[Path, Manifest]:
+    """Package what ``inputs`` hold with the measurements, results and logs of the shards.
+
+    The databases of ``shard_results`` go in only when there are no ``inputs``, and damage to one of those
+    results costs only that shard. ``publish`` gets the finished package before any source is removed.
+    """
+    options = options or PackageOptions()
+    out = Path(target.package_name(str(out), datetime.now()))
+    recover(out)
+    earlier = target.earlier_manifest(out)
+    is_retry = bool(earlier and options.origin and earlier.origin == options.origin)
+    resumes = bool(
+        earlier and options.move and earlier.moved and (is_retry or moving.still_there(earlier.moved))
+    )
+    if earlier and resumes and not (inputs := _finish_move(out, earlier, inputs, options)):
+        return out, earlier
+
+    replace = replace or is_retry or resumes
+    target.check_replaceable(out, replace=replace)
+    found = sort_inputs(inputs, without=out if is_retry or resumes else None)
+    named = [*map(Path, inputs), *shard_results, *rechecks, *filter(None, [plan_dir])]
+    target.check_holds_no_input(out, [*named, *found.databases, *found.packages])
+    target.check_lies_in_none(out, [*found.packages, *found.shard_results, *shard_results])
+    moved = moving.stamp_files(_files_of(found)) if options.move else {}
+    if earlier and resumes:  # The earlier package has the only copy of what was moved.
+        found.packages.insert(0, out)
+        found.databases[:0] = [out / name for name in earlier.databases]
+
+    for package in found.packages:
+        require_intact(package, options.settings)
+    salvaged = [salvage_shard(folder, databases=not inputs) for folder in shard_results]
+    second = [salvage_shard(folder, databases=False, recheck=True) for folder in rechecks]
+    contents = gather([*map(read_shard, found.shard_results), *salvaged, *second], found.packages, plan_dir)
+    databases = [*found.databases, *(database for shard in salvaged for database in shard.databases)]
+    if not databases and not contents.shards:
+        raise InputError("There is nothing to package: no database, no shard result and no plan.")
+
+    manifest = _describe(contents, comparison, moved, options)
+    try:
+        with staged(out, replace=replace) as draft:
+            _write(draft, out, databases, contents, manifest, options)
+            if options.move:
+                require_intact(draft, options.settings)
+    except OSError as error:
+        raise RocprofError(f"Cannot write {out}: {error}. The inputs are as they were.") from error
+    publish(out)
+    moving.remove_sources(moved)
+    return out, manifest
+
+
+def _finish_move(
+    out: Path, earlier: Manifest, inputs: Sequence[str | Path], options: PackageOptions
+) -> list[str | Path]:
+    """Remove what an earlier try has packaged already, and return the inputs that hold anything else."""
+    require_intact(out, options.settings)
+    log.info("An earlier try has moved inputs into %s. They stay in it.", out)
+    moving.remove_sources(earlier.moved)
+    return [given for given in inputs if holds_anything(given, without=out)]
+
+
+def _files_of(found: Inputs) -> list[Path]:
+    folders = (*found.shard_results, *found.packages)
+    kept = (file for folder in folders for file in files_to_keep(folder).values())
+    return [*found.databases, *found.other_indexes, *kept]
+
+
+def _describe(
+    contents: Contents, comparison: Comparison | None, moved: dict[str, str], options: PackageOptions
+) -> Manifest:
+    return Manifest(
+        created_at=contents.created_at,
+        created_by=f"airflow-rocprof {__version__}",
+        origin=options.origin,
+        status="complete" if contents.is_complete else "partial",
+        benchmark=contents.benchmark,
+        index_only=options.index_only,
+        scrubbed=options.scrub and not options.index_only,
+        shards=[shard.record for shard in contents.shards],
+        missing=[entry for shard in contents.shards for entry in shard.missing],
+        comparison=comparison or contents.comparison,
+        moved=moved,
+    )
+
+
+def _write(
+    draft: Path, out: Path, files: list[Path], contents: Contents, manifest: Manifest, options: PackageOptions
+) -> None:
+    draft.mkdir()
+    with scratch_folder(options.settings) as scratch:
+        if options.index_only:
+            databases = list_databases(files, out, scratch)
+        else:
+            keep = options.settings.keep_env if options.scrub else None
+            databases = add_databases(files, draft, scratch, limit=options.max_databases, keep=keep)
+        manifest.databases = list(databases)
+        write_index(draft, manifest.databases)
+        contents.write(draft)
+        _write_report(draft, manifest, databases)
+        seal(draft, manifest, databases)
+
+
+def _write_report(draft: Path, manifest: Manifest, databases: dict[str, Path]) -> None:
+    # Imported here, because parsing a DAG must not load the plotting library.
+    from airflow_rocprof.core.results.report import render_report
+
+    if manifest.index_only:  # Its paths lead from the package's final place, which is not the draft's.
+        paths = [os.path.relpath(database.resolve(), draft) for database in databases.values()]
+        manifest = msgspec.structs.replace(manifest, databases=paths)
+    (draft / REPORT_FILE).write_text(render_report(draft, manifest), encoding="utf-8", errors="replace")

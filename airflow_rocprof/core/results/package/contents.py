@@ -1,0 +1,116 @@
+"""All that a package holds besides its databases, read from wherever it lies now."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from airflow_rocprof.core.benchmarks import TensileConfig, read_benchmark
+from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, BenchmarkInfo, Plan
+from airflow_rocprof.core.documents import read_document
+from airflow_rocprof.core.results.manifest import MANIFEST_FILE, REPORT_FILE, Manifest
+from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, write_measurements
+from airflow_rocprof.core.results.package import tensile
+from airflow_rocprof.core.results.package.copying import copy_files, files_to_keep
+from airflow_rocprof.core.results.package.shards import (
+    Shard,
+    apply_plan,
+    roster,
+    shards_of_package,
+    unused_name,
+)
+from airflow_rocprof.core.results.verdicts import Comparison
+from airflow_rocprof.core.rocpd.index import INDEX_FILE
+
+log = logging.getLogger(__name__)
+
+_PLAN_FOLDER = "plan"
+_EARLIER_FOLDER = "earlier"
+
+
+@dataclass
+class Contents:
+    shards: list[Shard]
+    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    benchmark: BenchmarkInfo | None = None
+    comparison: Comparison | None = None
+    files: dict[str, Path] = field(default_factory=dict)
+    """What to copy besides the shards' files, by its path in the package."""
+
+    @property
+    def is_complete(self) -> bool:
+        first = [shard for shard in self.shards if not shard.record.recheck]
+        return not any(shard.record.failed or shard.missing for shard in first)
+
+    def write(self, package: Path) -> None:
+        copy_files(self.files, package)
+        for shard in self.shards:
+            copy_files({_place(shard, name): file for name, file in shard.files.items()}, package)
+        rows = (row for shard in self.shards for row in shard.measurements)
+        write_measurements(rows, package / MEASUREMENTS_FILE)
+        if (package / tensile.DATA_FOLDER).is_dir() and not (package / tensile.LOGIC_CONFIG).exists():
+            _write_logic_config(package)
+
+
+def gather(shards: Sequence[Shard], packages: Sequence[Path], plan_dir: Path | None) -> Contents:
+    manifests = {package: read_document(Manifest, package / MANIFEST_FILE) for package in packages}
+    inherited = {package: shards_of_package(package, manifest) for package, manifest in manifests.items()}
+    contents = Contents(roster([*shards, *(shard for group in inherited.values() for shard in group)]))
+    measured = {package: manifest for package, manifest in manifests.items() if manifest.shards}
+    # A package has room for one plan and one set of verdicts. Those of any others get a folder each.
+    main = list(measured or manifests)
+    if len(main) == 1 and not shards and not plan_dir:
+        contents.files = _other_files(main[0], inherited.pop(main[0]))
+        if measured:
+            contents.created_at, contents.comparison = (
+                measured[main[0]].created_at,
+                measured[main[0]].comparison,
+            )
+    for package, its_shards in inherited.items():
+        _set_aside(package, _other_files(package, its_shards), contents)
+    benchmarks = [manifest.benchmark for manifest in measured.values()]
+    if benchmarks and benchmarks.count(benchmarks[0]) == len(benchmarks):
+        contents.benchmark = benchmarks[0]
+    if plan_dir:
+        _add_plan(contents, plan_dir)
+    return contents
+
+
+def _other_files(package: Path, shards: Sequence[Shard]) -> dict[str, Path]:
+    """The files of an earlier package that we neither write anew nor take with its shards."""
+    taken = {file for shard in shards for file in shard.files.values()}
+    taken |= {package / name for name in (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, REPORT_FILE)}
+    return {name: file for name, file in files_to_keep(package).items() if file not in taken}
+
+
+def _set_aside(package: Path, files: dict[str, Path], contents: Contents) -> None:
+    taken = {"/".join(name.split("/")[:2]) for name in contents.files}
+    folder = unused_name(f"{_EARLIER_FOLDER}/{package.resolve().stem}", taken)
+    contents.files |= {f"{folder}/{name}": file for name, file in files.items()}
+    contents.files[f"{folder}/{MANIFEST_FILE}"] = package / MANIFEST_FILE
+
+
+def _add_plan(contents: Contents, plan_dir: Path) -> None:
+    plan = read_document(Plan, plan_dir / PLAN_FILE)
+    contents.benchmark = plan.benchmark
+    contents.shards = apply_plan(contents.shards, plan, plan_dir)
+    for name in (PLAN_FILE, *(shard.file for shard in plan.shards)):
+        contents.files[f"{_PLAN_FOLDER}/{Path(name).name}"] = plan_dir / name
+
+
+def _place(shard: Shard, name: str) -> str:
+    gathered = not shard.record.recheck and tensile.gathered_name(shard.record.name, name, shard.files)
+    return gathered or f"{shard.record.folder}/{name}"
+
+
+def _write_logic_config(package: Path) -> None:
+    for plan_file in sorted(package.glob(f"**/{_PLAN_FOLDER}/{PLAN_FILE}"), key=lambda file: len(file.parts)):
+        for shard in read_document(Plan, plan_file).shards[:1]:
+            if isinstance(
+                config := read_benchmark(plan_file.with_name(Path(shard.file).name)), TensileConfig
+            ):
+                tensile.write_logic_config(package, config.document)
+                return
+    log.warning("Without a plan, %s has Tensile's defaults and not your LibraryLogic.", tensile.LOGIC_CONFIG)
+    tensile.write_logic_config(package, {})

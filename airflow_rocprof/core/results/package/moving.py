@@ -1,0 +1,56 @@
+"""Removing the sources of a package, in a way that can be cut short and taken up again."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote_to_bytes
+
+from airflow_rocprof.core.results.manifest import MANIFEST_FILE
+from airflow_rocprof.core.results.shard_result import RESULT_FILE
+from airflow_rocprof.core.rocpd.index import INDEX_FILE
+from airflow_rocprof.core.rocpd.sqlite import sidecars
+
+log = logging.getLogger(__name__)
+
+_MARKERS = (INDEX_FILE, MANIFEST_FILE, RESULT_FILE)
+
+
+def stamp_files(files: Iterable[Path]) -> dict[str, str]:
+    """Note the files' state before they are read, so that none is removed that has changed since."""
+    return {(file.parent.resolve() / file.name).as_uri(): _stamp(file) for file in files}
+
+
+def _stamp(file: Path) -> str:
+    states = [path.stat() for path in (file, Path(f"{file}-wal")) if path.exists()]
+    return " ".join(f"{state.st_size}@{state.st_mtime_ns}" for state in states if state.st_size)
+
+
+def _path(uri: str) -> Path:
+    return Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))))
+
+
+def still_there(stamps: Mapping[str, str]) -> list[Path]:
+    return [
+        _path(uri) for uri, stamp in stamps.items() if _path(uri).exists() and _stamp(_path(uri)) == stamp
+    ]
+
+
+def remove_sources(stamps: Mapping[str, str]) -> None:
+    """Remove the files, and each package or shard result that this leaves empty."""
+    # Markers go first, so that what is left of a folder never looks whole.
+    for file in sorted(still_there(stamps), key=lambda file: file.name not in _MARKERS):
+        for path in (file, *sidecars(file)):
+            path.unlink(missing_ok=True)
+    for file in map(_path, stamps):
+        if file.exists():
+            log.warning("%s has changed since it was packaged, so it stays.", file)
+        elif file.name in _MARKERS:
+            _remove_if_empty(file.parent)
+
+
+def _remove_if_empty(root: Path) -> None:
+    for folder, _, _ in os.walk(root, topdown=False):
+        with suppress(OSError):
+            Path(folder).rmdir()

@@ -1,0 +1,43 @@
+"""All shards' Tensile results in one folder, from which one Tensile command makes the library logic."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+
+LOGIC_CONFIG = "tensile/logic.yaml"
+DATA_FOLDER = "tensile/2_BenchmarkData"
+
+_SHARD_DATA_FOLDER = PurePosixPath("out/2_BenchmarkData")
+# The shard comes first in a stem, so that the end, by which Tensile knows a winner file, stays as it is.
+_SEPARATOR = "@"
+
+
+def gathered_name(shard: str, name: str, files: Mapping[str, Path]) -> str | None:
+    """The place in the package of one of a shard's ``files``, if it belongs to a result pair.
+
+    Half a pair stays with its shard: a CSV without its YAML would stop Tensile's logic step.
+    """
+    path = PurePosixPath(name)
+    if path.parent != _SHARD_DATA_FOLDER:
+        return None
+    if not all(str(path.with_suffix(suffix)) in files for suffix in (".csv", ".yaml")):
+        return None
+    return f"{DATA_FOLDER}/{shard}{_SEPARATOR}{path.name}"
+
+
+def gathered_from(package: Path, shard: str) -> dict[str, Path]:
+    """A shard's pairs in a package, by the paths that they had in its result."""
+    files = {}
+    for file in (package / DATA_FOLDER).glob("*"):
+        owner, _, name = file.name.rpartition(_SEPARATOR)
+        if owner == shard:
+            files[str(_SHARD_DATA_FOLDER / name)] = file
+    return files
+
+
+def write_logic_config(package: Path, config: Mapping[str, Any]) -> None:
+    """Write the part of a benchmark's config that runs the logic step alone."""
+    logic = {key: config.get(key) or {} for key in ("GlobalParameters", "LibraryLogic")}
+    (package / LOGIC_CONFIG).write_text(yaml.safe_dump(logic, sort_keys=False), encoding="utf-8")

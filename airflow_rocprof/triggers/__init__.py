@@ -1,0 +1,1 @@
+"""The triggers behind the deferrable sensors."""

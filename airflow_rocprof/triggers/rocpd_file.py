@@ -1,0 +1,96 @@
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+from airflow_rocprof._storage import Workspace, exists, join, local_path, open_store
+from airflow_rocprof._task import load_settings
+from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.files import STAGING_PREFIX, scratch_folder
+from airflow_rocprof.core.results.arrivals import files_being_written, require_finished
+from airflow_rocprof.core.results.manifest import PACKAGE_SUFFIX
+from airflow_rocprof.core.rocpd.sqlite import SIDECARS
+
+log = logging.getLogger(__name__)
+
+
+class RocpdFileTrigger(BaseTrigger):
+    """Fires with the list of finished databases and packages. The arguments are ``RocpdFileSensor``'s."""
+
+    def __init__(self, *, path: str, min_count: int, quiet_seconds: float, poke_interval: float) -> None:
+        super().__init__()
+        self.path = path
+        self.min_count = min_count
+        self.quiet_seconds = quiet_seconds
+        self.poke_interval = poke_interval
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        names = ("path", "min_count", "quiet_seconds", "poke_interval")
+        return f"{__name__}.{type(self).__name__}", {name: getattr(self, name) for name in names}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        while (
+            len(found := await asyncio.to_thread(find_finished, self.path, self.quiet_seconds))
+            < self.min_count
+        ):
+            await asyncio.sleep(self.poke_interval)
+        yield TriggerEvent(found)
+
+
+def find_finished(pattern: str, quiet_seconds: float) -> list[str]:
+    """The locations of the finished databases and packages in a folder, or that match a pattern."""
+    settings, finished = load_settings(), []
+    arrivals = _list_arrivals(pattern)
+    being_written = files_being_written() if arrivals else set()
+    for location, changed_at in sorted(arrivals.items()):
+        if time.time() - changed_at < quiet_seconds:
+            log.info("Not finished: %s changed less than %g s ago.", location, quiet_seconds)
+            continue
+        try:
+            with scratch_folder(settings) as scratch:
+                require_finished(_fetch(Workspace(settings, scratch), location), being_written)
+        except (RocprofError, FileNotFoundError) as error:
+            log.info("Not finished: %s", error)
+        else:
+            finished.append(location)
+    return finished
+
+
+def _fetch(workspace: Workspace, location: str) -> Path:
+    path = workspace.fetch(location)
+    if not local_path(location):
+        for suffix in filter(lambda suffix: exists(location + suffix), SIDECARS):
+            workspace.fetch(location + suffix).rename(f"{path}{suffix}")
+    return path
+
+
+def _list_arrivals(pattern: str) -> dict[str, float]:
+    """Each database and package, with the time at which one of its files last changed."""
+    store, key = open_store(pattern)
+    bucket = "" if local_path(pattern) else "/".join(pattern.split("/")[:3])
+    arrivals: dict[str, float] = defaultdict(float)
+    for root in [key] if exists(pattern) else store.glob(key):
+        for file in store.find(root):
+            if not (arrival := _arrival_of(PurePosixPath(file), named=file == key)):
+                continue
+            location = join(bucket, arrival.partition("/")[2]) if bucket else arrival
+            try:
+                changed_at = store.modified(file).timestamp()
+            except FileNotFoundError:
+                changed_at = time.time()
+            arrivals[location] = max(arrivals[location], changed_at)
+    return arrivals
+
+
+def _arrival_of(file: PurePosixPath, *, named: bool) -> str | None:
+    if any(part.startswith(STAGING_PREFIX) for part in file.parts):
+        return None
+    if packages := [folder for folder in file.parents if folder.suffix == PACKAGE_SUFFIX]:
+        return str(packages[-1])
+    # Programs that copy a file give it a hidden name until it is whole.
+    return str(file) if named or (file.suffix == ".db" and not file.name.startswith(".")) else None
