@@ -1,8 +1,11 @@
-"""``measurements.csv``: one row per timing."""
+"""``measurements.csv``: one row per timing. We write it, and users bring their own."""
 
 import csv
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 
 import msgspec
@@ -13,6 +16,13 @@ from airflow_rocprof.core.shapes import Shape
 MEASUREMENTS_FILE = "measurements.csv"
 _REQUIRED = ("data_type", "transpose_a", "transpose_b", "m", "n", "batch", "k", "ns")
 _COLUMNS = (*_REQUIRED, "problem_key", "kernel", "call_count", "device_model", "method", "shard")
+
+_HEADER_WITHIN_LINES = 20
+_TRANSPOSES = {"0": 0, "n": 0, "false": 0, "1": 1, "t": 1, "true": 1}
+_BLANKS = ("", "-", "na", "n/a", "#n/a", "null", "none")
+# A spreadsheet runs such a cell unless an apostrophe comes first. Reading takes that one off again.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_GROUPED_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
 class Measurement(msgspec.Struct, frozen=True, gc=False):
@@ -31,21 +41,135 @@ def is_valid_time(ns: float) -> bool:
 
 def write_measurements(measurements: Iterable[Measurement], path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, _COLUMNS, extrasaction="ignore", lineterminator="\n")
-        writer.writeheader()
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(_COLUMNS)
         for row in measurements:
-            writer.writerow(msgspec.structs.asdict(row) | msgspec.structs.asdict(row.shape))
+            cells = itemgetter(*_COLUMNS)(msgspec.structs.asdict(row) | msgspec.structs.asdict(row.shape))
+            writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in cells)
 
 
 def read_measurements(path: Path) -> list[Measurement]:
-    """The rows of a CSV, without those whose time is no measurement."""
-    measurements = []
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        reader = csv.DictReader(file)
-        for row in reader:
-            cells = {name: value for name, value in row.items() if value}
-            try:
-                measurements.append(msgspec.convert(cells | {"shape": cells}, Measurement, strict=False))
-            except msgspec.ValidationError as error:
-                raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
-    return [row for row in measurements if is_valid_time(row.ns)]
+    """The rows of a CSV, or of the one in a package or a shard result, without those that have no time."""
+    if path.is_dir():
+        path /= MEASUREMENTS_FILE
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            return [row for row in _read_rows(file, path) if is_valid_time(row.ns)]
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+
+
+def _read_rows(lines: Iterator[str], path: Path) -> Iterator[Measurement]:
+    header_line, delimiter, names = _find_header(lines, path)
+    parser = _RowParser(names, delimiter)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if (row := parser.parse(cells)) is not None:
+                yield row
+    except UnicodeDecodeError:
+        raise
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from error
+
+
+def _find_header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
+    """The header's line number, its delimiter and its names. A title may stand above it."""
+    fewest_lacking = list(_REQUIRED)
+    for number, line in zip(range(1, _HEADER_WITHIN_LINES + 1), lines, strict=False):
+        for delimiter in ",;\t|":
+            names = [_column_name(cell) for cell in line.split(delimiter)]
+            if lacking := [name for name in _REQUIRED if name not in names]:
+                fewest_lacking = min(fewest_lacking, lacking, key=len)
+            elif twice := [name for name in _COLUMNS if names.count(name) > 1]:
+                raise InputError(f"{path} has the column {twice[0]} twice.")
+            else:
+                return number, delimiter, names
+    raise InputError(f"{path} is no CSV of measurements: its header lacks {', '.join(fewest_lacking)}.")
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower())
+
+
+class _RowParser:
+    """Turns the cells under one header into measurements. Raises ValueError for a bad cell."""
+
+    def __init__(self, names: Sequence[str], delimiter: str) -> None:
+        self._width = len(names)
+        self._least_width = 1 + max(names.index(name) for name in _REQUIRED)
+        self._decimal_comma = delimiter == ";"
+        # An absent column points at the empty cell that ``parse`` appends.
+        places = {name: names.index(name) if name in names else -1 for name in _COLUMNS}
+        self._shape_cells = itemgetter(*(places[name] for name in Shape.__struct_fields__))
+        self._other_cells = itemgetter(*(places[name] for name in Measurement.__struct_fields__[1:]))
+        self._shapes: dict[tuple[str, ...], Shape] = {}
+
+    def parse(self, cells: list[str]) -> Measurement | None:
+        """None for an empty row, a comment, or the header again where files were joined."""
+        if not "".join(cells).strip() or cells[0].startswith("#"):
+            return None
+        if len(cells) < self._least_width or "".join(cells[self._width :]).strip():
+            raise ValueError(f"the row has {len(cells)} cells, and the header {self._width}")
+        cells += [""] * max(1, self._width + 1 - len(cells))
+        ns, kernel, calls, device_model, method, shard = self._other_cells(cells)
+        key = self._shape_cells(cells)
+        if (shape := self._shapes.get(key)) is None:
+            if _column_name(ns) == "ns":
+                return None
+            shape = self._shapes[key] = self._shape(*key)
+        call_count = None if calls.strip().lower() in _BLANKS else self._whole("call_count", calls)
+        time = math.nan if ns.strip().lower() in _BLANKS else self._number("ns", ns)
+        return Measurement(
+            shape, time, _text(kernel), call_count, _text(device_model), _text(method), _text(shard)
+        )
+
+    def _shape(
+        self, data_type: str, a: str, b: str, m: str, n: str, batch: str, k: str, problem_key: str
+    ) -> Shape:
+        if not data_type.strip():
+            raise ValueError("data_type is empty")
+        return Shape(
+            _text(data_type).lower(),
+            _transpose("transpose_a", a),
+            _transpose("transpose_b", b),
+            self._whole("m", m),
+            self._whole("n", n),
+            self._whole("batch", batch),
+            self._whole("k", k),
+            _text(problem_key),
+        )
+
+    def _whole(self, column: str, cell: str) -> int:
+        value = self._number(column, cell)
+        if value < 0 or not value.is_integer():
+            raise ValueError(f"{column} must be a whole number from 0 up, not {cell!r}")
+        return int(value)
+
+    def _number(self, column: str, cell: str) -> float:
+        if cell.isdecimal():
+            return float(cell)
+        unclear = _GROUPED_OR_DECIMAL.fullmatch(cell.strip())
+        if unclear and (unclear[1] == "," or self._decimal_comma):
+            raise ValueError(
+                f"{column} is {cell!r}, which can be read in two ways. "
+                "Save the file with commas between cells, decimal points and no thousands separators"
+            )
+        try:
+            return float(cell.replace(",", "."))
+        except ValueError:
+            raise ValueError(f"{column} must be a plain number, not {cell!r}") from None
+
+
+def _transpose(column: str, cell: str) -> int:
+    if (value := _TRANSPOSES.get(cell.strip().lower().removesuffix(".0"))) is None:
+        raise ValueError(f"{column} must be 0 or 1, not {cell!r}")
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _text(cell: str) -> str:
+    """Cached, so that the many rows with one kernel name share one string."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell.strip()

@@ -66,6 +66,10 @@ class Comparison(Document, kw_only=True):
     notes: list[str] = []
     """A sentence each: why nothing is comparable, which packages were skipped, which card is slow."""
 
+    @property
+    def passed(self) -> bool:
+        return not any(entry.verdict in ("regressed", "missing") for entry in self.verdicts)
+
     def counts(self) -> dict[str, int]:
         """The number of shapes for every verdict, including those that no shape has."""
         found = Counter(entry.verdict for entry in self.verdicts)

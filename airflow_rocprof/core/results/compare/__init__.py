@@ -1,0 +1,1 @@
+"""Judge a run against its history. Only ``noise``, ``baseline`` and ``judge`` import NumPy."""

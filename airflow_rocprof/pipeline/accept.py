@@ -1,0 +1,78 @@
+"""A DAG with which an engineer accepts a package from the UI."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from airflow.sdk import DAG, BaseOperator, Context, Param
+
+from airflow_rocprof._history import source_at
+from airflow_rocprof._storage import Location, exists, join, local_path
+from airflow_rocprof._task import task_workspace
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.results.compare.accepting import accept
+from airflow_rocprof.core.results.compare.nights import ACCEPTED_SUFFIX
+from airflow_rocprof.core.results.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
+
+
+def accept_dag(
+    dag_id: str, *, results_root: Location | None = None, dag_args: Mapping[str, Any] | None = None
+) -> DAG:
+    """A DAG that makes the timings of the package named in its trigger form the new normal.
+
+    :param dag_id: The DAG's id.
+    :param results_root: Only packages in here can be named. By default ``[rocprof] results_root``.
+    :param dag_args: Further arguments of the DAG.
+    """
+    params = {
+        "package": Param(
+            type="string",
+            minLength=1,
+            title="Package",
+            description_md="Its name, such as `gemms-20260105T020000-1a2b3c4d.rpdb`, or its whole location.",
+        ),
+        "reason": Param(None, type=["null", "string"], title="Reason", description="Kept in the marker."),
+    }
+    arguments: dict[str, Any] = {"tags": {"rocprof"}, **(dag_args or {})}
+    with DAG(dag_id, schedule=None, **arguments) as dag:
+        dag.params.update(params)
+        AcceptOperator(task_id="accept", results_root=results_root)
+    return dag
+
+
+class AcceptOperator(BaseOperator):
+    """Write the marker of the package in the run's params, and return the marker's location."""
+
+    template_fields: Sequence[str] = ("results_root",)
+
+    def __init__(self, *, results_root: Location | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.results_root = results_root
+
+    def execute(self, context: Context) -> str:
+        chosen, user = context["params"], context["dag_run"].triggering_user_name
+        with task_workspace(context) as workspace:
+            package = find_package(chosen["package"], self.results_root or workspace.settings.results_root)
+            marker = accept(source_at(workspace, package), by=user or "", reason=chosen["reason"] or "")
+            self.log.info("The timings of %s are the new normal.", package)
+            return workspace.publish(marker, package + ACCEPTED_SUFFIX)
+
+
+def find_package(choice: str, root: Location) -> str:
+    """The location of a package inside ``root``, links resolved, from its name, path or location."""
+    path = choice.strip().rstrip("/").removesuffix(PACKAGE_SUFFIX) + PACKAGE_SUFFIX
+    # NAME-TIME-DIGEST.rpdb lies in the folder NAME.
+    for candidate in (path, posixpath.join(path.rsplit("-", 2)[0], path)):
+        if (package := _inside(root, candidate)) and exists(join(package, MANIFEST_FILE)):
+            return package
+    raise InputError(f"{choice!r} is not a package under {root}.")
+
+
+def _inside(root: Location, path: str) -> str | None:
+    if not path.isprintable():
+        return None
+    if folder := local_path(root):
+        resolved = (folder / path.removeprefix("file://")).resolve()
+        return str(resolved) if folder.resolve() in resolved.parents else None
+    key = posixpath.normpath(path.removeprefix(join(root, "")))
+    return None if key.startswith(("/", "../")) else join(root, key)
