@@ -8,7 +8,7 @@ from airflow_rocprof.operators.analyze import RocprofComputeAnalyzeOperator
 RUN_DIR = "{{ var.value.get('rocprof_compute_dir', '~/rocprof-results/compute') }}/{{ run_id }}"
 SPEED_OF_LIGHT = "2"
 
-with DAG("example_rocprof_compute", tags=["rocprof", "example"], doc_md=__doc__) as dag:
+with DAG("example_rocprof_compute", schedule=None, tags=["rocprof", "example"], doc_md=__doc__) as dag:
     profile = GpuProfileOperator(
         task_id="profile",
         results_dir=RUN_DIR,

@@ -17,6 +17,8 @@ from packaging.version import InvalidVersion, Version
 from airflow_rocprof.core.errors import Problem
 from airflow_rocprof.core.settings import Settings
 
+SHELL_SPECIALS = r"[^\w/.+@=,-]"
+
 _PATIENCE_SECONDS = 120
 _LIST_PACKAGES = """
 import importlib.metadata as m, json, platform, sys

@@ -20,7 +20,7 @@ class RocprofComputeAnalyzeOperator(BaseOperator):
     :param kernel_ids: Kernels by their number in the list of top kernels. By default all. (templated)
     :param extra_args: Further arguments of ``rocprof-compute analyze``. (templated)
     :param import_conn_id: A connection with the host, port, login and password of a MongoDB, into which the
-        workloads are then imported. It needs the ``database`` mode of rocprof-compute 3.3 or older. (templated)
+        workloads are then imported. Only rocprof-compute 3.3 and older can do that. (templated)
     :param team: The team under which they are imported, in at most 13 characters. (templated)
     """
 

@@ -3,16 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from airflow_rocprof.core.devices.model import DeviceKind
 from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.options import build
 from airflow_rocprof.core.workloads.base import Workload
+from airflow_rocprof.core.workloads.bench import HipblasltBench, RocblasBench
 from airflow_rocprof.core.workloads.command import CommandWorkload
 from airflow_rocprof.core.workloads.gemm import GemmWorkload
+from airflow_rocprof.core.workloads.tensile import TensileWorkload
 
-_BUILT_IN: dict[str, type[Workload]] = {"gemm": GemmWorkload, "command": CommandWorkload}
-_FOR_FORMAT = {"tensile": "tensile", "hipblaslt": "hipblaslt-bench", "rocblas": "rocblas-bench"}
+_BUILT_IN: dict[str, type[Workload]] = {
+    "tensile": TensileWorkload,
+    "hipblaslt-bench": HipblasltBench,
+    "rocblas-bench": RocblasBench,
+    "gemm": GemmWorkload,
+    "command": CommandWorkload,
+}
+_FOR_FORMAT = {"tensile": "tensile", "rocblas": "rocblas-bench"}
 
 
 def workload_names() -> list[str]:
@@ -27,7 +34,4 @@ def default_workload(kind: DeviceKind, benchmark_format: str) -> str:
 def make_workload(name: str, options: Mapping[str, Any]) -> Workload:
     if name not in _BUILT_IN:
         raise InputError(f"Unknown workload {name!r}. Choose from: {', '.join(_BUILT_IN)}.")
-    try:
-        return msgspec.convert(options, _BUILT_IN[name], strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"Bad option for the workload {name}: {error}.") from error
+    return build(_BUILT_IN[name], options, f"the workload {name}")

@@ -1,12 +1,13 @@
 """The protocol of a workload: it turns a shard into a command, and the command's output into timings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from airflow_rocprof.core.benchmarks import Benchmark, read_benchmark
 from airflow_rocprof.core.devices.model import DeviceKind
-from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.errors import InputError, Problem
 from airflow_rocprof.core.job import Command, Job
 from airflow_rocprof.core.profilers.base import Profiler
 from airflow_rocprof.core.results.measurements import Measurement
@@ -47,3 +48,26 @@ class Workload(Protocol):
 
     def collect(self, job: Job) -> Harvest:
         """Called however the command ended, so that a crash loses no finished timing."""
+
+
+class UnsupportedShapeError(Exception):
+    """Why a workload will not time a shape: it would compute something else."""
+
+
+def benchmark_of(job: Job) -> Benchmark:
+    if job.shard is None:
+        raise InputError("This workload needs a shard.")
+    return read_benchmark(job.shard)
+
+
+def part_of(job: Job, number: int) -> Job:
+    """For one of a job's several profiled commands: the job with its own work and profile folders."""
+    part = replace(job, work_dir=job.work_dir / f"{number:03}", profile_dir=job.profile_dir / f"{number:03}")
+    part.work_dir.mkdir(exist_ok=True)
+    part.profile_dir.mkdir(exist_ok=True)
+    return part
+
+
+def gpu_problems(workload: str, kind: DeviceKind) -> list[Problem]:
+    problem = Problem(f"The workload {workload} needs a GPU.", "Choose GPU devices, or the workload gemm.")
+    return [] if kind == "gpu" else [problem]

@@ -7,13 +7,15 @@ from pathlib import Path
 import msgspec
 
 from airflow_rocprof.core.devices.model import DeviceKind
-from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.errors import InputError, Problem
 from airflow_rocprof.core.job import Command, Job, find_tool
 from airflow_rocprof.core.profilers.base import Profiler
 from airflow_rocprof.core.profilers.driver import Driver
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, read_measurements
 from airflow_rocprof.core.settings import Settings
 from airflow_rocprof.core.workloads.base import Harvest
+
+_PLACEHOLDER = re.compile(r"\{shard\}|\{out\}")
 
 
 class CommandWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,14 +31,19 @@ class CommandWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return [Problem("There is no command to run.", "Give a shard, or a command after '--'.")]
         if find_tool(self.argv[0], settings, environment):
             return []
-        return [Problem(f"The program {self.argv[0]!r} was not found.", "Give its absolute path.")]
+        cause = f"The program {self.argv[0]!r} was not found, or is not executable."
+        return [Problem(cause, "Give the absolute path of an executable file.")]
 
     def dispatches(self, shard: Path | None) -> int | None:
         return None
 
     def launch(self, job: Job, profiler: Profiler) -> Command:
+        if job.shard is None and isinstance(profiler, Driver):
+            return profiler.wrap(Command(self.argv), job)
+        if job.shard is None and any("{shard}" in word for word in self.argv):
+            raise InputError("The command has a {shard}, but there is no shard.")
         places = {"{shard}": str(job.shard), "{out}": str(job.out_dir)}
-        argv = [re.sub(r"\{shard\}|\{out\}", lambda found: places[found[0]], word) for word in self.argv]
+        argv = [_PLACEHOLDER.sub(lambda found: places[found[0]], word) for word in self.argv]
         return profiler.wrap(Command(argv), job)
 
     def collect(self, job: Job) -> Harvest:

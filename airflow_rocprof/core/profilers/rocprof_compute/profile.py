@@ -14,7 +14,7 @@ from airflow_rocprof.core.profilers.base import Recording, any_has_rows
 from airflow_rocprof.core.profilers.launcher import write_launcher
 from airflow_rocprof.core.profilers.rocprof_compute.installed import Installed, find, require
 from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.tools import scratch_problems
+from airflow_rocprof.core.tools import SHELL_SPECIALS, scratch_problems
 
 _HARDWARE_BLOCKS = ("SQ", "SQC", "TA", "TD", "TCP", "TCC", "SPI", "CPC", "CPF")
 _LONGEST_NAME = 35
@@ -46,7 +46,7 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
         tool, problems = find(settings, environment)
-        problems += scratch_problems(self.name, r"[^\w/.+@=,-]|\.\.", settings)
+        problems += scratch_problems(self.name, rf"{SHELL_SPECIALS}|\.\.", settings)
         return problems + (self._block_problems(tool) if tool else [])
 
     def wrap(self, command: Command, job: Job) -> Command:

@@ -1,0 +1,91 @@
+"""Tensile's result CSVs: a row for each run of a size, and a column of GFLOP/s for each kernel."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.results.measurements import is_valid_time
+
+_NOT_A_KERNEL = re.compile(r"GFlops(PerCU)?|Size[I-Z]|LD[A-E]|Total\w+|TilesPerCu|Winner\w+|")
+_FAILED_VALIDATION = -1
+
+
+@dataclass(frozen=True)
+class Row:
+    index: int
+    """The client's number for the problem. Repeats share one."""
+    sizes: tuple[int, ...]
+    leading: dict[str, int]
+    """The leading dimensions of the matrices ``a`` to ``d``, where the file has them."""
+    work: float
+    """Divided by a speed, this gives nanoseconds."""
+    kernels: Sequence[str]
+    speeds: Sequence[float]
+
+    def failed(self) -> set[str]:
+        return {
+            self.kernels[column] for column, speed in enumerate(self.speeds) if speed == _FAILED_VALIDATION
+        }
+
+    def times(self) -> dict[str, float]:
+        """The valid ones, by kernel."""
+        pairs = zip(self.kernels, self.speeds, strict=True)
+        return {kernel: ns for kernel, speed in pairs if speed > 0 and is_valid_time(ns := self.work / speed)}
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header = _cells(file.readline())
+        columns = [column for column, name in enumerate(header) if not _NOT_A_KERNEL.fullmatch(name)]
+        kernels = [header[column] for column in columns]
+        for number, line in enumerate(file, start=2):
+            cells = _cells(line)
+            was_cut = len(cells) < len(header) and not line.endswith("\n")
+            if was_cut or not line.strip():
+                continue
+            cells += [""] * (len(header) - len(cells))
+            speeds = array("d", (_number(cells[column]) for column in columns))
+            try:
+                yield _row(dict(zip(header, cells, strict=False)), int(cells[0]), kernels, speeds)
+            except (KeyError, ValueError) as error:
+                raise RocprofError(
+                    f"{path.name}, line {number}, is not a row of results: {error}."
+                ) from error
+
+
+def fastest(rows: Sequence[Row]) -> tuple[str, list[float]] | None:
+    """Of one size's rows: the fastest kernel that is valid in all, and its time in each repeat."""
+    failed = set().union(*(row.failed() for row in rows))
+    times = (
+        (ns, kernel, row.index) for row in rows for kernel, ns in row.times().items() if kernel not in failed
+    )
+    if not (best := min(times, default=None)):
+        return None
+    _, kernel, index = best
+    repeats = (row.times().get(kernel) for row in rows if row.index == index)
+    return kernel, [ns for ns in repeats if ns]
+
+
+def _row(named: dict[str, str], index: int, kernels: Sequence[str], speeds: Sequence[float]) -> Row:
+    if "GFlopsPerCU" in named:
+        work = 1e3 * _number(named.get("WinnerTimeUS", "")) * _number(named.get("WinnerGFlops", ""))
+    else:
+        work = float(named["TotalFlops"])
+    sizes = tuple(int(cell) for name, cell in named.items() if re.fullmatch("Size[I-Z]", name))
+    leading = {matrix: int(cell) for matrix in "abcd" if (cell := named.get(f"LD{matrix.upper()}"))}
+    return Row(index, sizes, leading, work, kernels, speeds)
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip() for cell in line.split(",")]
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
