@@ -9,10 +9,23 @@ from airflow_rocprof.core.benchmarks.datatypes import library_type, type_code
 _OPTION = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
 _SHELL_SYNTAX = re.compile(r"\s(?:#|\d?>|\|)|[;&]")
 _FIELD_NAMES = {
-    **{"m": "M", "sizem": "M", "n": "N", "sizen": "N", "k": "K", "sizek": "K"},
-    **{"transposeA": "transA", "transposeB": "transB", "batch": "batch_count"},
-    **{"f": "function", "r": "precision", "i": "iters", "j": "cold_iters", "v": "verify"},
+    "m": "M",
+    "sizem": "M",
+    "n": "N",
+    "sizen": "N",
+    "k": "K",
+    "sizek": "K",
+    "transposeA": "transA",
+    "transposeB": "transB",
+    "batch": "batch_count",
+    "f": "function",
+    "r": "precision",
+    "i": "iters",
+    "j": "cold_iters",
+    "v": "verify",
 }
+# Words on hipblaslt-bench's command line that are numbers in its YAML.
+_HIPBLASLT_CHOICES = {"api_method": ("c", "mix", "cpp"), "algo_method": ("heuristic", "all", "index")}
 _MATRIX_TYPES = ("a_type", "b_type", "c_type", "d_type")
 _HIPBLASLT_COMPUTE_TYPES = {"f32_f16_r": "f32_fast_f16_r", "f32_bf16_r": "f32_fast_bf16_r"}
 
@@ -35,6 +48,9 @@ def hipblaslt_fields(options: dict[str, Any]) -> dict[str, Any]:
     _fill_types(fields, fields.pop("precision", "f16_r"))
     compute_type = _spelled(fields.get("compute_type", "f32_r"))
     fields["compute_type"] = f"c_{_HIPBLASLT_COMPUTE_TYPES.get(compute_type, compute_type)}"
+    for name, choices in _HIPBLASLT_CHOICES.items():
+        if fields.get(name) in choices:
+            fields[name] = choices.index(fields[name])
     return fields
 
 

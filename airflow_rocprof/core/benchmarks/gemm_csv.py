@@ -20,7 +20,7 @@ from airflow_rocprof.core.benchmarks.gemm_list import (
     transposed,
     whole_number,
 )
-from airflow_rocprof.core.benchmarks.problem_key import MATRICES, format_key
+from airflow_rocprof.core.benchmarks.problem_key import MATRICES, format_key, unusual_types
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.shapes import Shape
 
@@ -30,6 +30,10 @@ _SPELLINGS = {
     **{name: (name,) for name in "mnk"},
     "batch": ("batch", "b", "batchcount", "batchsize"),
     "data_type": ("datatype", "type", "dtype", "precision", "atype"),
+    "b_type": ("btype",),
+    "c_type": ("ctype",),
+    "dest_type": ("desttype", "outtype", "outdtype"),
+    "compute_type": ("computetype",),
     "transpose_a": ("transposea", "transa", "ta"),
     "transpose_b": ("transposeb", "transb", "tb"),
     "transposes": ("transposes", "transpose", "trans", "layout"),
@@ -37,6 +41,7 @@ _SPELLINGS = {
     **{f"ld{matrix}": (f"ld{matrix}",) for matrix in MATRICES},
     **{f"stride_{matrix}": (f"stride{matrix}",) for matrix in MATRICES},
 }
+_OTHER_TYPES = ("b_type", "c_type", "dest_type", "compute_type")
 _COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings}
 # Spreadsheets and pandas write 4096 as 4096.0. With three zeros, the point may separate thousands.
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,30})(?:\.00?)?")
@@ -89,7 +94,8 @@ def _find_columns(header: Sequence[str]) -> dict[int, str]:
     """The meaning of each column that has one, by position."""
     columns: dict[int, str] = {}
     for position, name in enumerate(header):
-        column = _column(name)
+        # Beside a_type, d_type is the type of D. Elsewhere it spells dtype.
+        column = "dest_type" if name == "d_type" and "a_type" in header else _column(name)
         if column in columns.values() or (name and name in header[:position]):
             raise CallError(f"two columns stand for {column or name}. Rename or remove one.")
         if column:
@@ -113,19 +119,21 @@ def _call(cells: list[str], header: Sequence[str], columns: dict[int, str]) -> C
         type_code(values.get("data_type", "s")),
         transposed(values, "transpose_a"),
         transposed(values, "transpose_b"),
-        *(whole_number(values, name, default, least=1) for name, default in _DIMENSIONS),
+        m=whole_number(values, "m", least=1),
+        n=whole_number(values, "n", least=1),
+        batch=whole_number(values, "batch", 1, least=1),
+        k=whole_number(values, "k", least=1),
     )
-    if layout := layout_of_call(shape, values):
-        shape = replace(shape, problem_key=format_key(layout))
+    types = {name: type_code(values[name]) for name in _OTHER_TYPES if name in values}
+    shape = replace(
+        shape, problem_key=format_key(unusual_types(shape.data_type, **types) | layout_of_call(shape, values))
+    )
     fields = {
         name or f"column_{position + 1}": cells[position]
         for position, name in enumerate(header)
         if columns.get(position) != CALL_COUNT
     }
     return Call(shape, fields, whole_number(values, CALL_COUNT, 1))
-
-
-_DIMENSIONS = (("m", None), ("n", None), ("batch", 1), ("k", None))
 
 
 def _other_cells(call: Call, header: Sequence[str], columns: dict[int, str]) -> Iterator[str]:

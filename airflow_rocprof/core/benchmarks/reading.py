@@ -19,6 +19,7 @@ _CONFIG = re.compile(
 )
 _LIBRARY_LOGIC = re.compile(r"(?:- \{?\s*)?MinimumRequiredVersion\s*:")
 _TEMPLATE = re.compile(r"(?:Tests|Definitions)\s*:\s*(?:#|$)|include\s*:.*\.yaml")
+_BENCH_OUTPUT = re.compile(r",(?:hipblaslt|rocblas)-Gflops,")
 _EXACT_LINE = re.compile(r"^[ -]*\{?Exact:", re.MULTILINE)
 _FORMATS = "a Tensile config, a hipBLASLt or rocBLAS log, or a CSV with the columns m, n and k"
 
@@ -41,6 +42,8 @@ def _choose_reader(file: TextIO, path: Path) -> Callable[[TextIO, Path], Benchma
     for number, line in enumerate(file, 1):
         if "\0" in line:
             raise InputError(f"{path}, line {number}: this is not UTF-8 text. Give {_FORMATS}.")
+        if _BENCH_OUTPUT.search(line):
+            raise InputError(f"{path}, line {number}: this is what a bench tool prints. Give {_FORMATS}.")
         if header_delimiter(line):
             return read_csv
         if not line.strip() or line.lstrip().startswith("#"):

@@ -1,61 +1,131 @@
 """Cut a benchmark into shards and write them with their plan."""
 
 import hashlib
-from collections.abc import Collection
-from dataclasses import dataclass
+import logging
+from collections import Counter
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
-from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, BenchmarkInfo, Plan, PlannedShard
-from airflow_rocprof.core.benchmarks.tensile_shards import Part, render_config
-from airflow_rocprof.core.documents import write_document
+from airflow_rocprof.core.benchmarks.cuts import Shard, cut, shard_seconds
+from airflow_rocprof.core.benchmarks.estimate import Estimator
+from airflow_rocprof.core.benchmarks.options import SplitOptions
+from airflow_rocprof.core.benchmarks.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
+from airflow_rocprof.core.benchmarks.shard_folder import LocalFolder, checksum, install
+from airflow_rocprof.core.benchmarks.work import Portion, find_lots, render
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import staged
+from airflow_rocprof.core.results.measurements import Measurement, read_measurements
 from airflow_rocprof.core.shapes import Shape
 
+__all__ = ["Split", "SplitOptions", "Timings", "plan_split", "split_benchmark", "write_subset"]
 
-@dataclass(frozen=True, kw_only=True)
-class SplitOptions:
-    shards: int
-    name: str | None = None
+log = logging.getLogger(__name__)
 
 
-def split_benchmark(benchmark: Path, out: Path, options: SplitOptions) -> Plan:
-    source = read_benchmark(benchmark)
-    shapes = list(source.shapes())
-    name = options.name or benchmark.stem
-    out.mkdir(parents=True, exist_ok=True)
-    shards = []
-    for index in range(min(options.shards, len(shapes))):
-        part = shapes[index :: options.shards]
-        file = out / f"{name}_{index:02}.{'csv' if source.format == 'csv' else 'yaml'}"
-        file.write_text(_subset(source, set(part)))
-        seconds = sum(shape.flops for shape in part) / 1e13
-        shards.append(
-            PlannedShard(name=file.stem, file=file.name, sizes=len(part), estimated_seconds=seconds)
-        )
-    digest = hashlib.sha256(benchmark.read_bytes()).hexdigest()
-    info = BenchmarkInfo(name=name, file=benchmark.name, format=source.format, sha256=digest)
-    plan = Plan(benchmark=info, shards=shards)
-    write_document(plan, out / PLAN_FILE)
+class Timings(NamedTuple):
+    name: str
+    measurements: Sequence[Measurement]
+
+    @classmethod
+    def read(cls, path: Path) -> "Timings":
+        """From a package or a CSV of measurements."""
+        if not (measurements := read_measurements(path)):
+            log.warning("%s has no measurements, so the estimates come from the model.", path)
+        return cls(path.resolve().name, measurements)
+
+
+class Split(NamedTuple):
+    plan: Plan
+    files: dict[str, bytes]
+    """The content of each shard, by its file's name."""
+
+
+def split_benchmark(
+    benchmark: Path, out: Path, options: SplitOptions, timings: Timings | None = None
+) -> Plan:
+    """Split a benchmark into the folder ``out``. After an error in the input, nothing is written."""
+    plan, files = plan_split(benchmark, options, timings)
+    install(plan, files, LocalFolder(out), keep=name_inside(benchmark, out))
     return plan
+
+
+def name_inside(file: Path, folder: Path) -> str | None:
+    """The name of a file, if it lies in the folder."""
+    return file.resolve().name if file.resolve().parent == folder.resolve() else None
+
+
+def plan_split(benchmark: Path, options: SplitOptions, timings: Timings | None = None) -> Split:
+    """Make the shards and their plan, and write nothing."""
+    source = read_benchmark(benchmark)
+    estimator = Estimator(timings.measurements if timings else ())
+    name = options.name or benchmark.stem
+    devices = options.device_numbers
+    planned, files = [], {}
+    for index, shard in enumerate(cut(find_lots(source, estimator, options), options)):
+        file = f"{options.shard_name(name, index)}.{'csv' if source.format == 'csv' else 'yaml'}"
+        device = devices[index] if devices else None
+        files[file] = render(source, shard, device).encode()
+        record = _record(shard, file, estimator, options)
+        planned.append(replace(record, device=device, sha256=checksum(files[file])))
+    if idle := ", ".join(map(str, devices[len(planned) :])):
+        log.warning("There is too little to share, so these devices get no shard: %s.", idle)
+    plan = Plan(
+        benchmark=_describe(benchmark, name, source),
+        shards=planned,
+        balance=_balance([shard.estimated_seconds for shard in planned]),
+        timings=timings.name if timings and timings.measurements else None,
+        empty_groups=_empty_groups(source),
+        skipped_lines=source.skipped_lines if isinstance(source, GemmList) else 0,
+    )
+    return Split(plan, files)
 
 
 def write_subset(benchmark: Path, shapes: Collection[Shape], out: Path) -> None:
     """Write a benchmark of these shapes alone, in the same format, with every group that runs them."""
-    if not (text := _subset(read_benchmark(benchmark), set(shapes))):
+    source, wanted = read_benchmark(benchmark), set(shapes)
+    portions = [
+        Portion(lot, sizes)
+        for lot in find_lots(source, Estimator(), SplitOptions(shards=1))
+        if (sizes := [index for index, shape in enumerate(lot.shapes) if shape in wanted])
+    ]
+    if not portions:
         raise InputError(f"{benchmark} has none of the shapes that were asked for.")
     with staged(out) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(render(source, portions), encoding="utf-8")
 
 
-def _subset(source: Benchmark, shapes: set[Shape]) -> str:
-    if isinstance(source, GemmList):
-        calls = [call for call in source.calls if call.shape in shapes]
-        return source.render(calls) if calls else ""
-    parts = [
-        Part(group, group.kernels, sizes)
-        for group in source.groups
-        if (sizes := [size for size in group.sizes if size.shape in shapes])
-    ]
-    return render_config(source, parts) if parts else ""
+def _record(shard: Shard, file: str, estimator: Estimator, options: SplitOptions) -> PlannedShard:
+    # Several parts of one group's kernels may bring the same size.
+    shapes = {(lot.group, size): lot.shapes[size] for lot, sizes in shard for size in sizes}.values()
+    return PlannedShard(
+        name=file.rpartition(".")[0],
+        file=file,
+        sizes=len(shapes),
+        kernels=sum(lot.kernel_count for lot, _ in shard if lot.kernels),
+        estimated_seconds=_rounded(shard_seconds(shard, options)),
+        compile_seconds=_rounded(sum(lot.setup_seconds for lot, _ in shard)),
+        estimate_sources=dict(sorted(Counter(map(estimator.source, shapes)).items())),
+    )
+
+
+def _rounded(seconds: float) -> float:
+    return float(f"{seconds:.6g}")
+
+
+def _balance(seconds: Sequence[float]) -> float:
+    return round(max(seconds) * len(seconds) / sum(seconds), 4) if any(seconds) else 1.0
+
+
+def _describe(path: Path, name: str, source: Benchmark) -> BenchmarkInfo:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return BenchmarkInfo(name=name, file=path.name, format=source.format, sha256=digest)
+
+
+def _empty_groups(source: Benchmark) -> list[EmptyGroup]:
+    groups = [] if isinstance(source, GemmList) else source.groups
+    return [EmptyGroup(group.problem, group.index) for group in groups if not group.sizes]

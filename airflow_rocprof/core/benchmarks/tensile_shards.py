@@ -25,7 +25,7 @@ def render_config(config: TensileConfig, parts: Sequence[Part], device: int | No
         problem_type, *original_groups = config.document[PROBLEMS][number]
         groups = [_group(part) for part in of_problem]
         problems.append([problem_type, *groups] if original_groups or any(groups) else [problem_type])
-    document = config.document | {PROBLEMS: problems}
+    document: dict[str, Any] = config.document | {PROBLEMS: problems}
     if device is not None:
         document["GlobalParameters"] = (document.get("GlobalParameters") or {}) | {"Device": device}
     return dump_yaml(document)

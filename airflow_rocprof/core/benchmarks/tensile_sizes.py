@@ -110,12 +110,12 @@ def _read_range(value: Any, problem: ProblemType) -> list[Dimension]:
         raise EntryError(f"Range needs a list of dimensions, not {reprlib.repr(value)}.")
     rank = problem.rank or len(value)
     # Like Tensile: missing dimensions equal the first, and surplus ones are ignored.
-    specs = [*value, *[0] * (rank - len(value))][: rank + LEADING_DIMENSIONS * problem.is_gemm]
+    specs: list[Any] = [*value, *[0] * (rank - len(value))][: rank + LEADING_DIMENSIONS * problem.is_gemm]
     dimensions: list[Dimension] = []
     count = 1
     for index, spec in enumerate(specs):
-        if type(spec) is int and 0 <= spec < index:
-            dimensions.append(spec)
+        if spec in range(index):
+            dimensions.append(int(spec))
             continue
         if not _are_numbers(spec) or len(spec) > 4:
             raise EntryError(

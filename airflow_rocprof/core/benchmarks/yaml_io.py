@@ -48,7 +48,7 @@ def dump_flow_line(mapping: dict[str, Any]) -> str:
 
 def line_of(text: str, place: Sequence[str | int]) -> int:
     """The line of a value in valid YAML, or of the nearest value around it."""
-    node = yaml.compose(text, yaml.CSafeLoader)
+    node: Any = yaml.compose(text, yaml.CSafeLoader)
     line = node.start_mark.line
     for step in place:
         if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
@@ -87,5 +87,5 @@ def _refuse_bombs(text: str, path: Path) -> None:
                 cause = f"the alias *{event.anchor} contains itself."
             elif expanded > min(_MAX_VALUES, _MAX_ALIAS_GROWTH * written):
                 cause = f"aliases expand the file to over {expanded:,} values (an alias bomb)."
-        if cause:
+        if cause and event.start_mark:
             raise InputError(f"{path}, line {event.start_mark.line + 1}: {cause}")
