@@ -2,6 +2,7 @@ import argparse
 from pathlib import Path
 
 from airflow_rocprof.core.documents import read_document
+from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import staged
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.results.report import render_report
@@ -13,8 +14,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    page = render_report(arguments.package, read_document(Manifest, arguments.package / MANIFEST_FILE))
-    with staged(arguments.out) as draft:
+    package, out = arguments.package, arguments.out
+    if not package.exists():
+        raise InputError(f"{package} does not exist.")
+    if not (package / MANIFEST_FILE).is_file():
+        raise InputError(f"{package} has no {MANIFEST_FILE}. Make a package of it first, with 'package'.")
+    manifest = read_document(Manifest, package / MANIFEST_FILE)
+    inputs = [package, *(package / name for name in manifest.databases)]
+    if any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise InputError(f"Writing {out} would change the package. Choose a file outside it.")
+    page = render_report(package, manifest)
+    with staged(out) as draft:
         draft.write_text(page, encoding="utf-8")
-    print(arguments.out)
+    print(out)
     return 0

@@ -11,8 +11,7 @@ from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from airflow_rocprof._storage import join, open_store
-from airflow_rocprof.core.results.manifest import REPORT_FILE
+from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.ui.packages import RunPackage, find_packages
 
 log = logging.getLogger(__name__)
@@ -66,20 +65,15 @@ def report(packages: Packages, task: str) -> HTMLResponse:
     """The report of the package that one task of the run wrote."""
     if task not in packages:
         return _notice("No such report", "That task wrote no package in this run.", HTTPStatus.NOT_FOUND)
-    location = join(packages[task].uri, REPORT_FILE)
+    package = packages[task]
     try:
-        store, key = open_store(location)
-        content = store.cat_file(key)
-    except FileNotFoundError:
-        advice = "The package was removed, or lies where the API server cannot see it."
-        return _notice(
-            "The report is not there", f"{location} does not exist. {advice}", HTTPStatus.NOT_FOUND
-        )
+        return _response(package.read_report(), _REPORT_POLICY)
+    except InputError as error:
+        return _notice("The report is not there", str(error), HTTPStatus.NOT_FOUND)
     except Exception:  # Each store and each kind of connection has errors of its own.
-        log.exception("Cannot read %s", location)
-        cause = f"The API server cannot read {location}. Its log has the cause."
+        log.exception("Cannot read the report of %s", package.uri)
+        cause = f"The API server cannot read {package.uri}. Its log has the cause."
         return _notice("The report cannot be read", cause, HTTPStatus.BAD_GATEWAY)
-    return _response(content, _REPORT_POLICY)
 
 
 def _notice(title: str, text: str, status: HTTPStatus = HTTPStatus.OK) -> HTMLResponse:

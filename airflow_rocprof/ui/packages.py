@@ -1,4 +1,4 @@
-"""The packages that one DAG run wrote, as Airflow's database knows them."""
+"""The packages that one DAG run wrote, as Airflow's database knows them, and their reports."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,13 @@ from airflow.sdk.execution_time.xcom import XCom
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session, aliased
 
+from airflow_rocprof._storage import join, open_store
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.results.manifest import REPORT_FILE
+from airflow_rocprof.core.results.report import origin_of
 from airflow_rocprof.ui.links import ReportLink
+
+_LARGEST_REPORT_MB = 100
 
 
 class _PackageResult(msgspec.Struct):
@@ -22,11 +28,30 @@ class _PackageResult(msgspec.Struct):
 
 @dataclass(frozen=True)
 class RunPackage:
+    run: str
+    """How the ``origin`` of the run's manifests starts."""
     task: str
     """The task's id, with the map index if it has one."""
     uri: str
     status: str
     regressed: int
+
+    def read_report(self) -> bytes:
+        """Raises InputError unless the package still holds the report that this run wrote."""
+        location = join(self.uri, REPORT_FILE)
+        store, key = open_store(location)
+        try:
+            file = store.info(key)
+        except (FileNotFoundError, NotADirectoryError):
+            advice = "The package was removed, or lies where the API server cannot see it."
+            raise InputError(f"{location} does not exist. {advice}") from None
+        # A link could lead to any file of the API server.
+        if file["type"] != "file" or file.get("islink") or file["size"] > _LARGEST_REPORT_MB * 10**6:
+            raise InputError(f"{location} is not a plain file of at most {_LARGEST_REPORT_MB} MB.")
+        page: bytes = store.cat_file(key)
+        if (origin := origin_of(page)) and not origin.startswith(self.run):
+            raise InputError(f"Another run has replaced the package {self.uri}.")
+        return page
 
 
 def find_packages(session: Session, dag_id: str, run_id: str) -> list[RunPackage]:
@@ -52,4 +77,5 @@ def _as_package(row: XComModel) -> RunPackage | None:
     except msgspec.ValidationError:
         return None
     task = row.task_id if row.map_index < 0 else f"{row.task_id}[{row.map_index}]"
-    return RunPackage(task, result.uri, result.status, result.verdicts.get("regressed", 0))
+    regressed = result.verdicts.get("regressed", 0)
+    return RunPackage(f"{row.dag_id}/{row.run_id}/", task, result.uri, result.status, regressed)

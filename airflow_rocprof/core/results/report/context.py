@@ -60,6 +60,8 @@ def _settings(manifest: Manifest, results: Sequence[ShardResult]) -> Iterator[tu
     if benchmark := manifest.benchmark:
         yield "Benchmark", f"{benchmark.file} ({benchmark.format})"
         yield "Its SHA-256", benchmark.sha256
+    if manifest.origin:
+        yield "Airflow task", manifest.origin.removesuffix("/-1")
     for result in results:
         yield "Workload", result.workload
         yield "Profiler", result.profiler

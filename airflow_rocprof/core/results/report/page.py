@@ -1,9 +1,11 @@
 """Gathers what a package holds, and fills in the templates."""
 
+import re
 import shlex
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,6 +21,7 @@ from airflow_rocprof.core.results.shard_result import LOG_FILE
 from airflow_rocprof.core.results.verdicts import Comparison, Verdict
 
 _MOST_PLOTS: dict[Verdict, int] = {"regressed": 200, "improved": 30}
+_ORIGIN = re.compile(rb'<meta name="rocprof-origin" content="([^"]*)">')
 
 
 def render_report(package_folder: Path, manifest: Manifest) -> str:
@@ -41,6 +44,12 @@ def render_report(package_folder: Path, manifest: Manifest) -> str:
         **_changed_shapes(manifest.comparison),
         **_timeline(manifest),
     )
+
+
+def origin_of(page: bytes) -> str:
+    """The ``origin`` of the manifest from which a page was made. Empty if it had none."""
+    found = _ORIGIN.search(page)
+    return unquote(found[1]) if found else ""
 
 
 def _measurements(package_folder: Path, manifest: Manifest) -> list[Measurement]:

@@ -1,13 +1,12 @@
 """The table of shapes, as the data from which ``shapes.js`` builds its rows."""
 
-import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 
+from airflow_rocprof.core.results.compare.nights import nightly_timings, series_of
 from airflow_rocprof.core.results.manifest import Manifest
 from airflow_rocprof.core.results.measurements import Measurement
 from airflow_rocprof.core.results.report.text import printable
@@ -34,10 +33,14 @@ class Column(msgspec.Struct, omit_defaults=True):
 @dataclass(frozen=True)
 class Row:
     shape: Shape
-    ns: float | None = None
     timing: Measurement | None = None
-    """The fastest repeat, which tells the kernel, the device and the shard."""
     judged: ShapeVerdict | None = None
+
+    @property
+    def ns(self) -> float | None:
+        # The verdict's time goes with its change, and takes a second measurement into account.
+        source = self.judged or self.timing
+        return source.ns if source else None
 
     @property
     def verdict(self) -> str:
@@ -54,23 +57,14 @@ class Row:
 
 def shape_rows(measurements: Sequence[Measurement], manifest: Manifest) -> list[Row]:
     """A row per shape, device model and method, and one per missing shape. The worst come first."""
-    repeats = defaultdict(list)
-    for timing in measurements:
-        repeats[timing.shape, timing.device_model, timing.method].append(timing)
+    missing = {entry.shape for entry in manifest.missing}
+    # Where a shape's kernels were spread over shards and one failed, the best of the rest is not its time.
+    timings = nightly_timings(row for row in measurements if row.shape not in missing)
     entries = manifest.comparison.verdicts if manifest.comparison else []
-    verdicts = {(entry.shape, entry.device_model, entry.method): entry for entry in entries}
-    rows = [_measured(timings, verdicts.pop(key, None)) for key, timings in repeats.items()]
-    rows += [Row(entry.shape, entry.ns, judged=entry) for entry in verdicts.values()]
-    listed = {row.shape for row in rows}
-    rows += map(Row, dict.fromkeys(entry.shape for entry in manifest.missing if entry.shape not in listed))
+    verdicts = {series_of(entry): entry for entry in entries}
+    rows = [Row(series.shape, timings.get(series), verdicts.get(series)) for series in timings | verdicts]
+    rows += map(Row, missing - {row.shape for row in rows})
     return sorted(rows, key=_rank)
-
-
-def _measured(timings: list[Measurement], judged: ShapeVerdict | None) -> Row:
-    fastest = min(timings, key=lambda timing: timing.ns)
-    # The verdict's time goes with its change, and takes a second measurement into account.
-    ns = judged.ns if judged and judged.ns else statistics.median(timing.ns for timing in timings)
-    return Row(fastest.shape, ns, fastest, judged)
 
 
 def _rank(row: Row) -> tuple[int, float, Shape]:

@@ -12,6 +12,7 @@ from airflow_rocprof.core.results.report import render_report
 from airflow_rocprof.core.results.shard_result import MissingShape, ShardResult
 from airflow_rocprof.core.results.verdicts import Comparison, ShapeVerdict
 from airflow_rocprof.core.shapes import Shape
+from tests.profiles import make_profile
 
 START = datetime(2026, 3, 1, 2, 0, tzinfo=UTC)
 MODEL = "AMD Instinct MI300X"
@@ -91,9 +92,11 @@ def write_hostile_night(folder):
         "device_state": {HOSTILE: HOSTILE},
     }
     failure = {"status": "failed", "error": HOSTILE, "log_tail": HOSTILE, "command": [HOSTILE]}
+    make_profile(folder / "0.db", {HOSTILE: [100]})
     return write_package(
         folder,
         [Measurement(slow, 150_000, HOSTILE)],
+        databases=["0.db"],
         name=HOSTILE,
         status="partial",
         shards=[

@@ -25,10 +25,8 @@ const COMPARISONS = {
 
 function columnHas(column, word) {
   if (!column.texts) return (row) => column.kind === "whole" && String(column.values[row]) === word;
-  // A word that is in every kernel's name, such as "s" or "128", would otherwise select every row.
-  const fits = column.kind === "name" && !/^(\d+|..?)$/.test(word)
-    ? (text) => text.includes(word)
-    : (text) => text === word;
+  // Something like "s" or "128" is part of every kernel's name, so it has to be the whole text.
+  const fits = /^(\d+|..?)$/.test(word) ? (text) => text === word : (text) => text.includes(word);
   const matches = new Set(column.texts.filter((text) => fits(text.toLowerCase())));
   return (row) => matches.has(column.values[row]);
 }
