@@ -67,7 +67,7 @@ def write_package(folder, measurements=(), *, name="nightly", **fields):
     return folder / REPORT_FILE
 
 
-def write_large_night(folder, shapes, regressed, repeats=1):
+def write_large_night(folder, shapes, regressed, repeats=1, **fields):
     """Shapes m=1 and up on eight GPUs. The last ``regressed`` got slower, and the very last by the most."""
     verdicts, measurements = [], []
     for m in range(1, shapes + 1):
@@ -80,7 +80,8 @@ def write_large_night(folder, shapes, regressed, repeats=1):
         shard(f"part_{n:02}", n // 8 * 600, n // 8 * 600 + 590 - 7 * n, device=gpu(n % 8), planned=500)
         for n in range(32)
     ]
-    return write_package(folder, measurements, shards=shards, comparison=Comparison(verdicts=verdicts))
+    comparison = Comparison(verdicts=verdicts)
+    return write_package(folder, measurements, shards=shards, comparison=comparison, **fields)
 
 
 def write_hostile_night(folder):

@@ -1,0 +1,28 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from airflow_rocprof.ui.links import ReportLink
+
+
+def test_a_task_loads_the_plugin_without_the_web_app():
+    script = """
+import sys
+from airflow.sdk.plugins_manager import _get_plugins
+print(*(plugin.name for plugin in _get_plugins()[0]), *sys.modules)
+"""
+    loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
+
+    assert "rocprof" in loaded.stdout.split()
+    assert not {"airflow_rocprof.ui.app", "airflow_rocprof.core", "matplotlib"} & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize("base_url", ["", "https://airflow.example/team/"])
+def test_the_link_starts_at_the_base_url_and_quotes_the_run(monkeypatch, base_url):
+    monkeypatch.setenv("AIRFLOW__API__BASE_URL", base_url)
+
+    link = ReportLink().get_link(None, ti_key=SimpleNamespace(dag_id="nightly", run_id="a/b+00:00#"))
+
+    assert link == f"{base_url.rstrip('/')}/dags/nightly/runs/a%2Fb%2B00%3A00%23/plugin/rocprof-report"

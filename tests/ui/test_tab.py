@@ -1,0 +1,127 @@
+"""The tab in a running Airflow, in Chromium."""
+
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+
+from airflow_rocprof.core.documents import write_document
+from airflow_rocprof.core.results.measurements import Measurement, write_measurements
+from airflow_rocprof.core.results.verdicts import Comparison
+from tests.core.results.report.nights import HOSTILE, judged, shape, shard
+from tests.profiles import make_profile
+
+pytest_plugins = ["tests.browser"]
+pytestmark = pytest.mark.xdist_group("live")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A profile, a shard's result, and verdicts by which one of its two shapes regressed."""
+    folder = tmp_path_factory.mktemp("tab")
+    verdicts = [judged(shape(64), "unchanged", 0.0), judged(shape(4096, HOSTILE), "regressed", 0.5)]
+    write_document(Comparison(verdicts=verdicts), folder / "verdicts.json")
+    write_document(shard("part").result, folder / "shards/part/result.json")
+    rows = [Measurement(entry.shape, entry.ns, f"={HOSTILE}") for entry in verdicts]
+    write_measurements(rows, folder / "shards/part/measurements.csv")
+    make_profile(folder / "profile.db", {HOSTILE: [100]})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def dag_id(live_airflow, folder):
+    """A DAG that writes a package for each entry of ``packages`` in the run's conf."""
+    return live_airflow.add_dag(f"""
+        from airflow.sdk import DAG, task
+        from airflow_rocprof.operators import PackageOperator
+
+        class TeamPackage(PackageOperator):
+            pass
+
+        with DAG(DAG_ID):
+            wanted = task(lambda dag_run=None: dag_run.conf["packages"], task_id="wanted")()
+            TeamPackage.partial(task_id="keep", inputs={str(folder / "profile.db")!r}).expand_kwargs(wanted)
+    """)
+
+
+def judged_package(folder, name):
+    return {
+        "out": f"{folder}/{name} #1.rpdb",
+        "results_dir": f"{folder}/shards",
+        "verdicts": f"{folder}/verdicts.json",
+    }
+
+
+@pytest.fixture(scope="module")
+def run(live_airflow, dag_id, folder):
+    run = live_airflow.run(dag_id, packages=[judged_package(folder, "only")])
+    assert run.state == "success"
+    return run
+
+
+def tab_of(live_airflow, run):
+    return f"{live_airflow.page_of(run)}/plugin/rocprof-report"
+
+
+def test_a_task_link_leads_to_a_report_that_works_in_its_sandbox(page, log_in, live_airflow, run):
+    log_in("viewer")
+    page.goto(f"{live_airflow.page_of(run)}/tasks/keep/mapped/0/details")
+    page.get_by_role("link", name="ROCm report").click()
+    report = page.frame_locator("iframe")
+
+    expect(report.locator("h2").first).to_have_text("1 of 2 shapes regressed")
+    for place in ("#regressed", "#shape-rows", "#kernels"):
+        expect(report.locator(place)).to_contain_text(HOSTILE)
+    assert report.locator("img").count() == 0
+    assert report.locator("body").evaluate("() => window.origin") == "null"
+
+    report.get_by_role("button", name="M", exact=True).click()
+    expect(report.locator("#shape-rows tr")).to_contain_text(["unchanged", "regressed"])
+    report.get_by_role("link", name="1 regressed").click()
+    expect(report.locator("#shape-rows tr")).to_contain_text(["regressed"])
+    with page.expect_download() as download:
+        report.locator("#download").click()
+    _, row = Path(download.value.path()).read_text().splitlines()
+    assert row.startswith('"regressed",50,')
+
+
+def test_logged_out_there_is_only_the_login_form(page, live_airflow, run):
+    page.goto(tab_of(live_airflow, run))
+    expect(page.locator("input[name=password]")).to_be_visible()
+
+    query = urlencode({"run_id": run.run_id, "task": "keep[0]"})
+    for route in ("tab", "report"):
+        answer = page.goto(f"{live_airflow.url}/rocprof/dags/{run.dag_id}/{route}?{query}")
+        assert (answer.status, answer.json()) == (401, {"detail": "Not authenticated"})
+
+
+def test_another_dag_shows_the_empty_state_whatever_its_tasks_return(page, log_in, live_airflow, run):
+    other = live_airflow.add_dag(f"""
+        from airflow.sdk import DAG, task
+
+        with DAG(DAG_ID):
+            task(lambda: {run.xcom("keep", map_index=0)!r}, task_id="package")()
+    """)
+    other_run = live_airflow.run(other)
+    assert other_run.xcom("package")["uri"].endswith(".rpdb")
+
+    log_in("admin")
+    page.goto(live_airflow.page_of(other_run))
+    page.get_by_role("link", name="ROCm report").click()
+
+    expect(page.frame_locator("iframe").locator("h1")).to_have_text("No report for this run")
+
+
+def test_of_several_packages_the_worst_is_shown_first(page, log_in, live_airflow, dag_id, folder):
+    run = live_airflow.run(
+        dag_id, packages=[{"out": f"{folder}/bare.rpdb"}, judged_package(folder, "second")]
+    )
+    log_in("viewer")
+    page.goto(tab_of(live_airflow, run))
+    choices = page.frame_locator("iframe")
+    headline = choices.frame_locator("iframe").locator("h2").first
+
+    expect(headline).to_have_text("1 of 2 shapes regressed")
+    choices.get_by_role("link", name="keep[0]").click()
+    expect(headline).to_have_text("1 dispatch of 1 kernel")
