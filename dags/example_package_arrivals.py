@@ -8,7 +8,7 @@ from datetime import timedelta
 from airflow.sdk import DAG
 
 from airflow_rocprof.operators import PackageOperator
-from airflow_rocprof.sensors.rocpd_file import RocpdFileSensor
+from airflow_rocprof.sensors import RocpdFileSensor
 
 INBOX = "{{ var.value.get('rocprof_inbox', '~/rocprof-inbox') }}"
 PACKAGES = "{{ var.value.get('rocprof_packages', '~/rocprof-packages') }}"

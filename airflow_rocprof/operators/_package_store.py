@@ -1,13 +1,15 @@
 """A package whose place may be in an object store, where nothing can be swapped in one step."""
 
-from collections.abc import Iterator
+import fnmatch
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from airflow_rocprof import _storage as storage
-from airflow_rocprof._storage import Workspace
+from airflow_rocprof._storage import Location, Workspace
+from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError, RocprofError
-from airflow_rocprof.core.results.manifest import MANIFEST_FILE
+from airflow_rocprof.core.results.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.results.verify import verify_package
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
 
@@ -43,6 +45,20 @@ def _fetch_twin(workspace: Workspace, out: str, whole: bool) -> Path:
     for name in names:
         (twin / name).touch()
     return twin
+
+
+def check_not_searched(inputs: Iterable[Location], out: str, twin: Path, origin: str) -> None:
+    """Refuse to replace a stored package that an input folder or pattern takes in, unless it is ours."""
+    if storage.local_path(out) or not twin.exists():
+        return
+    if (twin / MANIFEST_FILE).exists() and read_document(Manifest, twin / MANIFEST_FILE).origin == origin:
+        return
+    places = [out, *(storage.join(out, name) for name in storage.list_names(out))]
+    for given in (str(location).rstrip("/") for location in inputs):
+        if out.startswith(f"{given}/") or fnmatch.filter(places, given):
+            raise InputError(
+                f"The output {out} holds the input {given}, or some of it. Choose another output."
+            )
 
 
 def upload(workspace: Workspace, package: Path, out: str, *, verify: bool) -> None:

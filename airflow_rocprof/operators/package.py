@@ -13,7 +13,7 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.manifest import Manifest
 from airflow_rocprof.core.results.package import PackageOptions, build_package, package_name
 from airflow_rocprof.core.results.verdicts import Comparison
-from airflow_rocprof.operators._package_store import local_twin, upload
+from airflow_rocprof.operators._package_store import check_not_searched, local_twin, upload
 from airflow_rocprof.ui.links import ReportLink
 
 
@@ -89,7 +89,7 @@ class PackageOperator(BaseOperator):
             out = package_name(str(name), context["dag_run"].run_after)
             manifest = self._build(workspace, out, self._options(workspace, context))
         self.log.info("Wrote %s. %s", out, manifest.summary())
-        outcome = {
+        outcome: dict[str, Any] = {
             "uri": str(local.absolute()) if (local := storage.local_path(out)) else out,
             "name": manifest.benchmark.name if manifest.benchmark else None,
             "status": manifest.status,
@@ -125,6 +125,7 @@ class PackageOperator(BaseOperator):
         if self.rechecks_dir:
             rechecks = workspace.fetch_results(self.rechecks_dir, None, databases=False)
         with local_twin(workspace, out, whole=self.move) as twin:
+            check_not_searched(inputs, out, twin, options.origin)
             _, manifest = build_package(
                 workspace.fetch_inputs(inputs),
                 twin,

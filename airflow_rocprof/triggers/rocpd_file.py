@@ -8,7 +8,8 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_rocprof._storage import Workspace, exists, join, local_path, open_store
+from airflow_rocprof._remote import Remote
+from airflow_rocprof._storage import Workspace, exists, local_path, open_store
 from airflow_rocprof._task import load_settings
 from airflow_rocprof.core.errors import RocprofError
 from airflow_rocprof.core.files import STAGING_PREFIX, scratch_folder
@@ -23,7 +24,7 @@ class RocpdFileTrigger(BaseTrigger):
     """Fires with the list of finished databases and packages. The arguments are ``RocpdFileSensor``'s."""
 
     def __init__(self, *, path: str, min_count: int, quiet_seconds: float, poke_interval: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.path = path
         self.min_count = min_count
         self.quiet_seconds = quiet_seconds
@@ -34,12 +35,12 @@ class RocpdFileTrigger(BaseTrigger):
         return f"{__name__}.{type(self).__name__}", {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        while (
-            len(found := await asyncio.to_thread(find_finished, self.path, self.quiet_seconds))
-            < self.min_count
-        ):
+        while True:
+            found = await asyncio.to_thread(find_finished, self.path, self.quiet_seconds)
+            if len(found) >= self.min_count:
+                yield TriggerEvent(found)  # type: ignore[no-untyped-call]
+                return
             await asyncio.sleep(self.poke_interval)
-        yield TriggerEvent(found)
 
 
 def find_finished(pattern: str, quiet_seconds: float) -> list[str]:
@@ -72,13 +73,13 @@ def _fetch(workspace: Workspace, location: str) -> Path:
 def _list_arrivals(pattern: str) -> dict[str, float]:
     """Each database and package, with the time at which one of its files last changed."""
     store, key = open_store(pattern)
-    bucket = "" if local_path(pattern) else "/".join(pattern.split("/")[:3])
+    remote = None if local_path(pattern) else Remote.parse(pattern)
     arrivals: dict[str, float] = defaultdict(float)
     for root in [key] if exists(pattern) else store.glob(key):
         for file in store.find(root):
             if not (arrival := _arrival_of(PurePosixPath(file), named=file == key)):
                 continue
-            location = join(bucket, arrival.partition("/")[2]) if bucket else arrival
+            location = remote.bucket_uri + arrival.removeprefix(remote.bucket_key) if remote else arrival
             try:
                 changed_at = store.modified(file).timestamp()
             except FileNotFoundError:

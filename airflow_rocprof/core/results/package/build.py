@@ -10,16 +10,17 @@ from pathlib import Path
 import msgspec
 
 from airflow_rocprof import __version__
+from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError, RocprofError
 from airflow_rocprof.core.files import recover, scratch_folder, staged
-from airflow_rocprof.core.results.manifest import REPORT_FILE, Manifest
+from airflow_rocprof.core.results.manifest import MANIFEST_FILE, REPORT_FILE, Manifest
 from airflow_rocprof.core.results.package import moving, target
 from airflow_rocprof.core.results.package.contents import Contents, gather
 from airflow_rocprof.core.results.package.copying import files_to_keep
 from airflow_rocprof.core.results.package.databases import add_databases, list_databases
 from airflow_rocprof.core.results.package.index import write_index
 from airflow_rocprof.core.results.package.inputs import Inputs, holds_anything, sort_inputs
-from airflow_rocprof.core.results.package.shards import read_shard, salvage_shard
+from airflow_rocprof.core.results.package.shards import salvage_shard
 from airflow_rocprof.core.results.verdicts import Comparison
 from airflow_rocprof.core.results.verify import require_intact, seal
 from airflow_rocprof.core.settings import Settings
@@ -70,46 +71,44 @@ def build_package(
     """
     options = options or PackageOptions()
     out = Path(target.package_name(str(out), datetime.now()))
-    recover(out)
-    earlier = target.earlier_manifest(out)
-    is_retry = bool(earlier and options.origin and earlier.origin == options.origin)
-    resumes = bool(
-        earlier and options.move and earlier.moved and (is_retry or moving.still_there(earlier.moved))
-    )
-    if earlier and resumes and not (inputs := _finish_move(out, earlier, inputs, options)):
+    earlier = _earlier_try(out, options)
+    if earlier and earlier.moved and not (inputs := _finish_move(out, earlier, inputs, options)):
         return out, earlier
-
-    replace = replace or is_retry or resumes
+    replace = replace or bool(earlier)
     target.check_replaceable(out, replace=replace)
-    found = sort_inputs(inputs, without=out if is_retry or resumes else None)
-    named = [*map(Path, inputs), *shard_results, *rechecks, *filter(None, [plan_dir])]
-    target.check_holds_no_input(out, [*named, *found.databases, *found.packages])
-    target.check_lies_in_none(out, [*found.packages, *found.shard_results, *shard_results])
+    found = sort_inputs(inputs, without=out if earlier else None)
+    folders = [*found.packages, *found.shard_results, *shard_results, *rechecks]
+    named = [*map(Path, inputs), *filter(None, [plan_dir])]
+    target.check_holds_no_input(out, [*named, *found.databases, *folders])
+    target.check_lies_in_none(out, folders)
     moved = moving.stamp_files(_files_of(found)) if options.move else {}
-    if earlier and resumes:  # The earlier package has the only copy of what was moved.
+    if earlier and earlier.moved:  # Its package has the only copy of what it moved.
         found.packages.insert(0, out)
         found.databases[:0] = [out / name for name in earlier.databases]
 
-    for package in found.packages:
-        require_intact(package, options.settings)
-    salvaged = [salvage_shard(folder, databases=not inputs) for folder in shard_results]
-    second = [salvage_shard(folder, databases=False, recheck=True) for folder in rechecks]
-    contents = gather([*map(read_shard, found.shard_results), *salvaged, *second], found.packages, plan_dir)
-    databases = [*found.databases, *(database for shard in salvaged for database in shard.databases)]
-    if not databases and not contents.shards:
-        raise InputError("There is nothing to package: no database, no shard result and no plan.")
-
+    shards = [salvage_shard(folder, databases=not inputs) for folder in shard_results]
+    shards += [salvage_shard(folder, databases=False, recheck=True) for folder in rechecks]
+    contents = gather(found, shards, plan_dir, options.settings)
     manifest = _describe(contents, comparison, moved, options)
     try:
         with staged(out, replace=replace) as draft:
-            _write(draft, out, databases, contents, manifest, options)
-            if options.move:
-                require_intact(draft, options.settings)
+            _write(draft, out, contents, manifest, options)
     except OSError as error:
         raise RocprofError(f"Cannot write {out}: {error}. The inputs are as they were.") from error
     publish(out)
     moving.remove_sources(moved)
     return out, manifest
+
+
+def _earlier_try(out: Path, options: PackageOptions) -> Manifest | None:
+    """The manifest at ``out``, if this task wrote it, or if it is that of a move that was cut short."""
+    recover(out)
+    try:
+        manifest = read_document(Manifest, out / MANIFEST_FILE)
+    except InputError:
+        return None
+    is_ours = options.origin and manifest.origin == options.origin
+    return manifest if is_ours or (options.move and moving.still_there(manifest.moved)) else None
 
 
 def _finish_move(
@@ -146,21 +145,23 @@ def _describe(
     )
 
 
-def _write(
-    draft: Path, out: Path, files: list[Path], contents: Contents, manifest: Manifest, options: PackageOptions
-) -> None:
+def _write(draft: Path, out: Path, contents: Contents, manifest: Manifest, options: PackageOptions) -> None:
     draft.mkdir()
     with scratch_folder(options.settings) as scratch:
         if options.index_only:
-            databases = list_databases(files, out, scratch)
+            databases = list_databases(contents.databases, out, scratch)
         else:
             keep = options.settings.keep_env if options.scrub else None
-            databases = add_databases(files, draft, scratch, limit=options.max_databases, keep=keep)
+            databases = add_databases(
+                contents.databases, draft, scratch, limit=options.max_databases, keep=keep
+            )
         manifest.databases = list(databases)
         write_index(draft, manifest.databases)
         contents.write(draft)
         _write_report(draft, manifest, databases)
         seal(draft, manifest, databases)
+    if options.move:
+        require_intact(draft, options.settings)
 
 
 def _write_report(draft: Path, manifest: Manifest, databases: dict[str, Path]) -> None:

@@ -1,4 +1,4 @@
-"""All that a package holds besides its databases, read from wherever it lies now."""
+"""All that a package will hold, read from wherever it lies now."""
 
 import logging
 from collections.abc import Sequence
@@ -9,19 +9,24 @@ from pathlib import Path
 from airflow_rocprof.core.benchmarks import TensileConfig, read_benchmark
 from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, BenchmarkInfo, Plan
 from airflow_rocprof.core.documents import read_document
+from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE, REPORT_FILE, Manifest
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, write_measurements
 from airflow_rocprof.core.results.package import tensile
 from airflow_rocprof.core.results.package.copying import copy_files, files_to_keep
+from airflow_rocprof.core.results.package.inputs import Inputs
 from airflow_rocprof.core.results.package.shards import (
     Shard,
     apply_plan,
+    read_shard,
     roster,
     shards_of_package,
     unused_name,
 )
 from airflow_rocprof.core.results.verdicts import Comparison
+from airflow_rocprof.core.results.verify import require_intact
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
+from airflow_rocprof.core.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +36,7 @@ _EARLIER_FOLDER = "earlier"
 
 @dataclass
 class Contents:
+    databases: list[Path]
     shards: list[Shard]
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     benchmark: BenchmarkInfo | None = None
@@ -44,6 +50,7 @@ class Contents:
         return not any(shard.record.failed or shard.missing for shard in first)
 
     def write(self, package: Path) -> None:
+        """Write all but the databases."""
         copy_files(self.files, package)
         for shard in self.shards:
             copy_files({_place(shard, name): file for name, file in shard.files.items()}, package)
@@ -53,35 +60,48 @@ class Contents:
             _write_logic_config(package)
 
 
-def gather(shards: Sequence[Shard], packages: Sequence[Path], plan_dir: Path | None) -> Contents:
-    manifests = {package: read_document(Manifest, package / MANIFEST_FILE) for package in packages}
-    inherited = {package: shards_of_package(package, manifest) for package, manifest in manifests.items()}
-    contents = Contents(roster([*shards, *(shard for group in inherited.values() for shard in group)]))
-    measured = {package: manifest for package, manifest in manifests.items() if manifest.shards}
-    # A package has room for one plan and one set of verdicts. Those of any others get a folder each.
-    main = list(measured or manifests)
-    if len(main) == 1 and not shards and not plan_dir:
-        contents.files = _other_files(main[0], inherited.pop(main[0]))
-        if measured:
-            contents.created_at, contents.comparison = (
-                measured[main[0]].created_at,
-                measured[main[0]].comparison,
-            )
-    for package, its_shards in inherited.items():
-        _set_aside(package, _other_files(package, its_shards), contents)
-    benchmarks = [manifest.benchmark for manifest in measured.values()]
-    if benchmarks and benchmarks.count(benchmarks[0]) == len(benchmarks):
-        contents.benchmark = benchmarks[0]
+def gather(found: Inputs, further: Sequence[Shard], plan_dir: Path | None, settings: Settings) -> Contents:
+    """The contents of a package of the inputs, of ``further`` shards and of the plan."""
+    for package in found.packages:
+        require_intact(package, settings)
+    manifests = {package: read_document(Manifest, package / MANIFEST_FILE) for package in found.packages}
+    shards = [*map(read_shard, found.shard_results), *further]
+    inherited = [shard for entry in manifests.items() for shard in shards_of_package(*entry)]
+    databases = [*found.databases, *(database for shard in further for database in shard.databases)]
+    contents = Contents(databases, roster([*shards, *inherited]))
+    taken = {file for shard in inherited for file in shard.files.values()}
+    _inherit(contents, manifests, taken, alone=not shards and not plan_dir)
     if plan_dir:
         _add_plan(contents, plan_dir)
+    if not contents.databases and not contents.shards:
+        raise InputError("There is nothing to package: no database, no shard result and no plan.")
     return contents
 
 
-def _other_files(package: Path, shards: Sequence[Shard]) -> dict[str, Path]:
+def _inherit(contents: Contents, manifests: dict[Path, Manifest], taken: set[Path], *, alone: bool) -> None:
+    """Take over the rest of earlier packages. There is room for one plan and one set of verdicts, so unless
+    one package is ``alone`` in having measurements, each gets a folder."""
+    measured = {package: manifest for package, manifest in manifests.items() if manifest.shards}
+    files = {package: _other_files(package, taken) for package in manifests}
+    if alone and len(measured or manifests) == 1:
+        ((package, manifest),) = (measured or manifests).items()
+        contents.files = files.pop(package)
+        if measured:
+            contents.created_at, contents.comparison = manifest.created_at, manifest.comparison
+    for package, its_files in files.items():
+        _set_aside(package, its_files, contents)
+    benchmarks = [manifest.benchmark for manifest in measured.values()]
+    if benchmarks and benchmarks.count(benchmarks[0]) == len(benchmarks):
+        contents.benchmark = benchmarks[0]
+
+
+def _other_files(package: Path, taken: set[Path]) -> dict[str, Path]:
     """The files of an earlier package that we neither write anew nor take with its shards."""
-    taken = {file for shard in shards for file in shard.files.values()}
-    taken |= {package / name for name in (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, REPORT_FILE)}
-    return {name: file for name, file in files_to_keep(package).items() if file not in taken}
+    return {
+        name: file
+        for name, file in files_to_keep(package).items()
+        if file not in taken and name not in (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, REPORT_FILE)
+    }
 
 
 def _set_aside(package: Path, files: dict[str, Path], contents: Contents) -> None:

@@ -1,13 +1,12 @@
 """A package's name, and whether what has that name now may be replaced."""
 
-import os
+import posixpath
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
-from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, Manifest
+from airflow_rocprof.core.results.manifest import PACKAGE_SUFFIX
 from airflow_rocprof.core.results.package.index import is_our_package
 from airflow_rocprof.core.rocpd.index import INDEX_FILE, TOP_KEY
 
@@ -15,16 +14,13 @@ from airflow_rocprof.core.rocpd.index import INDEX_FILE, TOP_KEY
 def package_name(name: str, when: datetime) -> str:
     """A path or a URI with the suffix. One that ends in no name gets ``rocpd-DATE-TIME``."""
     name = name.rstrip("/") or name
-    if name.rpartition("/")[2] in ("", ".", "..", "~"):
-        return os.path.join(name, f"rocpd-{when:%Y%m%d-%H%M%S}{PACKAGE_SUFFIX}")  # noqa: PTH118 - may be a URI
+    folder, last = posixpath.split(name)
+    dated = f"rocpd-{when:%Y%m%d-%H%M%S}{PACKAGE_SUFFIX}"
+    if last in ("", "."):
+        return posixpath.join(folder, dated)
+    if last in ("..", "~") or folder.endswith(":"):  # A folder that has no name, or a whole bucket
+        return posixpath.join(name, dated)
     return name.removesuffix(PACKAGE_SUFFIX) + PACKAGE_SUFFIX
-
-
-def earlier_manifest(out: Path) -> Manifest | None:
-    try:
-        return read_document(Manifest, out / MANIFEST_FILE)
-    except InputError:
-        return None
 
 
 def check_replaceable(out: Path, *, replace: bool) -> None:

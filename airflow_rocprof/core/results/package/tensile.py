@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import yaml
+from airflow_rocprof.core.benchmarks.yaml_io import dump_yaml
 
 LOGIC_CONFIG = "tensile/logic.yaml"
 DATA_FOLDER = "tensile/2_BenchmarkData"
@@ -39,5 +39,6 @@ def gathered_from(package: Path, shard: str) -> dict[str, Path]:
 
 def write_logic_config(package: Path, config: Mapping[str, Any]) -> None:
     """Write the part of a benchmark's config that runs the logic step alone."""
-    logic = {key: config.get(key) or {} for key in ("GlobalParameters", "LibraryLogic")}
-    (package / LOGIC_CONFIG).write_text(yaml.safe_dump(logic, sort_keys=False), encoding="utf-8")
+    logic = {key: dict(config.get(key) or {}) for key in ("GlobalParameters", "LibraryLogic")}
+    logic["GlobalParameters"].pop("BenchmarkDataPath", None)  # The pairs are in the default folder.
+    (package / LOGIC_CONFIG).write_text(dump_yaml(logic), encoding="utf-8")

@@ -1,0 +1,76 @@
+import re
+import shutil
+
+import pytest
+
+from tests.core.results.package.samples import (
+    dispatches_of,
+    files_of,
+    index_of,
+    make_plan,
+    make_result,
+    manifest_of,
+)
+from tests.profiles import SECRET, environments_in, make_profile, rows, snapshot
+from tests.support import cli, recorded
+
+
+def test_the_recorded_profiles_become_one_movable_package(tmp_path):
+    done = cli("package", recorded("rocpd"), "--out", tmp_path / "night")
+    moved = shutil.move(tmp_path / "night.rpdb", tmp_path / "elsewhere.rpdb")
+
+    assert done.stdout == f"{tmp_path / 'night.rpdb'}\n"
+    assert files_of(moved) == ["index.yaml", "manifest.json", "measurements.csv", "merged.db", "report.html"]
+    assert index_of(moved) == {"rocpd_package_version": "1.0", "path": ".", "files": ["merged.db"]}
+    assert rows(moved / "merged.db", "SELECT count(*) FROM kernels") == [(1957,)]
+    assert "intact" in cli("verify", f"{moved}/").stdout
+
+
+def test_with_no_name_it_is_named_after_the_time_and_the_options_apply(tmp_path):
+    for name in ("a", "b [#1] 100%'é?"):
+        make_profile(tmp_path / "in" / f"{name}.db")
+
+    done = cli("package", "in", "--max-databases", "2", "--keep-env", "TEAM_*", cwd=tmp_path)
+
+    assert re.fullmatch(r"rocpd-\d{8}-\d{6}\.rpdb\n", done.stdout)
+    folder = tmp_path / done.stdout.strip()
+    assert dispatches_of(folder) == [2, 2]
+    assert environments_in(folder / "merged_01.db") == [{"PATH": "/opt/rocm/bin", "TEAM_NAME": "kernels"}]
+
+
+def test_a_package_is_replaced_only_on_request(tmp_path):
+    first, second = make_profile(tmp_path / "a.db"), make_profile(tmp_path / "b.db", {"gemm": [1]})
+    out = tmp_path / "x.rpdb"
+    cli("package", first, "--out", out, "--index-only")
+    before = snapshot(out)
+
+    assert "--replace" in cli("package", second, "--out", out, status=1).stderr
+    assert snapshot(out) == before
+
+    cli("package", second, "--out", out, "--replace", "--no-scrub")
+    assert dispatches_of(out) == [1]
+    assert SECRET.encode() in (out / "merged.db").read_bytes()
+    assert not manifest_of(out).scrubbed
+
+
+def test_shard_results_are_held_against_the_plan(tmp_path):
+    plan = make_plan(tmp_path / "plan", a=[1, 2], b=[3])
+    make_result(tmp_path / "results/first", plan / "a.yaml")
+
+    done = cli("package", tmp_path / "results", "--plan", plan, "--out", tmp_path / "x.rpdb")
+
+    assert done.stderr.splitlines() == [
+        "Partial (failed shards: 1 of 2, missing shapes: 1).",
+        "Shard b failed: The shard left no result.",
+        "Missing from b: s NT m=3 n=8 batch=1 k=8",
+    ]
+    assert (tmp_path / "x.rpdb/shards/a/output.log").read_text() == "log of first"
+    assert dispatches_of(tmp_path / "x.rpdb") == [2]
+
+
+@pytest.mark.parametrize("name", ["rocmProfileData_matmul.rpd", "rocprof-v1_results.db"])
+def test_a_foreign_file_is_named_and_nothing_is_left(tmp_path, name):
+    done = cli("package", recorded(f"not-rocpd/{name}"), "--out", tmp_path / "x", status=1)
+
+    assert f"{name} is not a rocpd database" in done.stderr
+    assert not list(tmp_path.iterdir())
