@@ -4,17 +4,15 @@ import posixpath
 import re
 from collections.abc import Callable
 from glob import has_magic
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from pathlib import Path, PurePosixPath
 
-import yaml
 from fsspec.utils import glob_translate
 
 from airflow_rocprof._remote import Remote
 from airflow_rocprof.core.errors import InputError, RocprofError
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE
-
-INDEX_FILE = "index.yaml"
+from airflow_rocprof.core.rocpd.index import INDEX_FILE, read_index
 
 
 def mirror(remote: Remote, root: Path, only: Callable[[str], bool] = lambda name: True) -> Path:
@@ -24,7 +22,7 @@ def mirror(remote: Remote, root: Path, only: Callable[[str], bool] = lambda name
             raise RocprofError(
                 f"{remote} holds an unfinished package, with no {MANIFEST_FILE} or {INDEX_FILE}."
             )
-        raise InputError(f"{remote} does not exist.")
+        raise _missing(remote)
     copy = root / remote.path
     if names != [""]:
         copy.mkdir(parents=True, exist_ok=True)
@@ -34,27 +32,33 @@ def mirror(remote: Remote, root: Path, only: Callable[[str], bool] = lambda name
 
 def mirror_inputs(pattern: Remote, root: Path) -> list[Path]:
     """Copy what a location or a glob pattern names, with the databases that its index files list."""
-    copies = [mirror(match, root) for match in _expand(pattern / "/", pattern.path)]
-    indexes = [copy for copy in copies if copy.suffix in (".yaml", ".yml") and copy.is_file()]
-    indexes += [index for copy in copies for index in copy.rglob(INDEX_FILE)]
-    for index in indexes:
-        folder = pattern / "/" / str(index.parent.relative_to(root))
-        for entry in _index_entries(index):
-            if not (root / (folder / entry).path).is_file():
-                for match in _expand(folder, entry):
-                    mirror(match, root)
+    bucket = pattern / "/"
+    if not (matches := _expand(bucket, pattern.path)):
+        raise _missing(pattern)
+    copies = [mirror(match, root) for match in matches]
+    indexes = [copy for copy in copies if copy.suffix.lower() in (".yaml", ".yml") and copy.is_file()]
+    for index in indexes + [index for copy in copies for index in copy.rglob(INDEX_FILE)]:
+        _mirror_listed(index, bucket / str(index.parent.relative_to(root)), root)
     return copies
 
 
-def _index_entries(index: Path) -> list[str]:
-    """The relative entries of an index. What is wrong with one is for its reader in ``core`` to say."""
+def _mirror_listed(file: Path, folder: Remote, root: Path) -> None:
     try:
-        listing = yaml.safe_load(index.read_bytes())["rocprofiler-sdk"]["rocpd"]
-        files = [listing["files"]] if isinstance(listing["files"], str) else listing["files"]
-        entries = [posixpath.join(listing.get("path") or ".", file) for file in files]
-    except (yaml.YAMLError, KeyError, TypeError):
-        return []
-    return [posixpath.normpath(entry) for entry in entries if not posixpath.isabs(entry)]
+        index = read_index(file)
+    except InputError:
+        return  # Another tool's file, or one that its reader will complain about.
+    for entry in filterfalse(posixpath.isabs, index.entries):
+        in_path = posixpath.normpath(posixpath.join(index.path, entry))
+        if (root / (folder / in_path).path).is_file():
+            continue
+        if not (matches := _expand(folder, in_path) or _expand(folder, entry)):
+            raise _missing(folder / entry)
+        for match in matches:
+            mirror(match, root)
+
+
+def _missing(remote: Remote) -> InputError:
+    return InputError(f"Nothing matches {remote}." if has_magic(remote.path) else f"{remote} does not exist.")
 
 
 def _whole_files(remote: Remote) -> list[str]:
@@ -71,12 +75,12 @@ def _whole_files(remote: Remote) -> list[str]:
 
 def _expand(folder: Remote, pattern: str) -> list[Remote]:
     """The file system's own ``glob`` would silently leave out a folder that it fails to list."""
-    if not has_magic(pattern) or (folder / pattern).exists():
+    if (folder / pattern).exists():
         return [folder / pattern]
+    if not has_magic(pattern):
+        return []
     fixed = "/".join(takewhile(lambda part: not has_magic(part), pattern.split("/")))
     expression = re.compile(glob_translate(pattern.removeprefix(fixed).strip("/")))
     files = [PurePosixPath(name) for name in _whole_files(folder / fixed) if name]
     names = {str(path) for file in files for path in (file, *file.parents[:-1])}
-    if not (matches := sorted(filter(expression.match, names))):
-        raise InputError(f"Nothing matches {folder / pattern}.")
-    return [folder / fixed / name for name in matches]
+    return [folder / fixed / name for name in sorted(names) if expression.match(name)]

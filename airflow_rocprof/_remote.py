@@ -70,7 +70,9 @@ class Remote:
         return "/".join(filter(None, (self.bucket_key, self.path, name))).translate(_BYTE_TO_KEY)
 
     def exists(self) -> bool:
-        return bool(self._look(lambda: [self.store.info(self.key())]))
+        """A folder exists while there is a file in it, although some stores keep it for longer."""
+        entries = self._look(lambda: [self.store.info(self.key())])
+        return any(entry["type"] == "file" or self.files() for entry in entries)
 
     def names(self) -> list[str]:
         """The files and folders directly in this folder."""

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import ObjectStoragePath
 
-from airflow_rocprof._mirror import INDEX_FILE, mirror, mirror_inputs
+from airflow_rocprof._mirror import mirror, mirror_inputs
 from airflow_rocprof._remote import Remote
 from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, Plan
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE
 from airflow_rocprof.core.results.shard_result import RESULT_FILE
+from airflow_rocprof.core.rocpd.index import INDEX_FILE
 from airflow_rocprof.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def exists(location: Location) -> bool:
 
 
 def list_names(folder: Location) -> list[str]:
+    """What is directly in a folder. Some stores go on listing a removed folder for a while."""
     if not (local := local_path(folder)):
         return Remote.parse(str(folder)).names()
     try:

@@ -63,7 +63,6 @@ class StoreContract:
         assert (file.name, file.read_text()) == (name, "one")
         remove(folder)
         assert not exists(folder)
-        assert list_names(root) == []
 
     def test_a_path_object_is_the_same_as_its_text(self, root, workspace):
         put(root, {"a.db": "a"})
