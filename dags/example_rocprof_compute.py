@@ -2,8 +2,7 @@
 
 from airflow.sdk import DAG
 
-from airflow_rocprof.operators import GpuProfileOperator
-from airflow_rocprof.operators.analyze import RocprofComputeAnalyzeOperator
+from airflow_rocprof.operators import GpuProfileOperator, RocprofComputeAnalyzeOperator
 
 RUN_DIR = "{{ var.value.get('rocprof_compute_dir', '~/rocprof-results/compute') }}/{{ run_id }}"
 SPEED_OF_LIGHT = "2"

@@ -29,6 +29,10 @@ class Profiler(Protocol):
     def method(self) -> str:
         """How it disturbs timings, for the ``method`` column: its name, and whether it counts."""
 
+    @property
+    def passes(self) -> int:
+        """About how often it runs the command, which multiplies a profile's size."""
+
     def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
         """What this host lacks."""
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.errors import InputError, Problem
 from airflow_rocprof.core.job import Command, Job
 from airflow_rocprof.core.profilers.base import Recording
+from airflow_rocprof.core.rocpd.facts import dispatch_count
 from airflow_rocprof.core.settings import Settings
 
 OUT_VARIABLE = "AIRFLOW_ROCPROF_OUT"
@@ -18,6 +19,7 @@ _SUFFIX = "-profile"
 class Driver:
     name: str
     program: Path
+    passes = 1
 
     @property
     def method(self) -> str:
@@ -31,9 +33,16 @@ class Driver:
         return Command([str(self.program), *command.argv], env, stderr_prefix=f"{self.program.name}: ")
 
     def collect(self, job: Job) -> Recording:
-        # By the names that AMD's profilers give: a driver's other databases need not be rocpd.
-        found = {path for name in ("*_results.db", "rocpd*.db") for path in job.profile_dir.rglob(name)}
-        return Recording(sorted(found))
+        return Recording(sorted(filter(_is_rocpd, job.profile_dir.rglob("*.db"))))
+
+
+def _is_rocpd(path: Path) -> bool:
+    """A driver may write other databases too. One that is named like rocprofv3's counts even if damaged."""
+    try:
+        dispatch_count(path)
+    except InputError:
+        return path.name.endswith("_results.db")
+    return True
 
 
 def find_drivers(settings: Settings) -> dict[str, Driver]:

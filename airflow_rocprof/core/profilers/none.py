@@ -13,6 +13,7 @@ from airflow_rocprof.core.settings import Settings
 class NoProfiler(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name = "none"
     method = "none"
+    passes = 1
 
     def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
         return []

@@ -29,6 +29,7 @@ class RocprofSys(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     extra_args: Words = []
     name = "rocprof-sys"
     method = "rocprof-sys"
+    passes = 1
 
     def __post_init__(self) -> None:
         refuse_flags(self.extra_args, ("--", "-o", "--output"))

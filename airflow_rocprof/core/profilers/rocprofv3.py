@@ -68,7 +68,7 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if unknown := [domain for domain in self._domains if domain not in _DOMAINS]:
             raise ValueError(f"{unknown[0]!r} is not one of the trace domains {', '.join(_DOMAINS)}")
-        if len({type(item) for item in self.counters}) > 1 or not all(self._passes):
+        if len({type(item) for item in self.counters}) > 1 or not all(self._counter_sets):
             raise ValueError("counters must be names for one pass, or a list of names for each pass")
         if self._filters() and not self.counters:
             raise ValueError(
@@ -81,11 +81,15 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f"{self.name}-counters" if self.counters else self.name
 
     @property
+    def passes(self) -> int:
+        return max(1, len(self._counter_sets))
+
+    @property
     def _domains(self) -> list[str]:
         return list(dict.fromkeys(["kernel", *_names(self.trace)]))
 
     @property
-    def _passes(self) -> list[list[str]]:
+    def _counter_sets(self) -> list[list[str]]:
         items = [self.counters] if isinstance(self.counters, str) else self.counters
         if names := [item for item in items if isinstance(item, str)]:
             return [_names(names)]
@@ -112,13 +116,13 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return Recording(versions=tool.versions, failure="" if recorded else "rocprofv3 recorded no kernel.")
 
     def _counter_flags(self, rocm: Version, job: Job) -> list[str]:
-        if not self._passes:
+        if not self._counter_sets:
             return []
-        if len(self._passes) == 1 and rocm >= _FIRST_WITH_PMC:
-            return ["--pmc", *self._passes[0]]
+        if len(self._counter_sets) == 1 and rocm >= _FIRST_WITH_PMC:
+            return ["--pmc", *self._counter_sets[0]]
         # The one form that every release takes: a second --pmc needs 7.13, which dropped text files.
         jobs = job.work_dir / "counters.json"
-        jobs.write_text(json.dumps({"jobs": [{"pmc": names} for names in self._passes]}))
+        jobs.write_text(json.dumps({"jobs": [{"pmc": names} for names in self._counter_sets]}))
         return ["--input", str(jobs)]
 
     def _filters(self) -> list[str]:

@@ -50,7 +50,8 @@ def _give_new_guid(db, old_guid, old_suffix):
         db.execute("UPDATE sqlite_sequence SET name = replace(name, :old, :new)", names)
     db.execute("PRAGMA writable_schema = ON")
     db.execute(
-        """UPDATE sqlite_master SET name = replace(name, :old, :new), tbl_name = replace(tbl_name, :old, :new),
+        """UPDATE sqlite_master
+           SET name = replace(name, :old, :new), tbl_name = replace(tbl_name, :old, :new),
            sql = replace(replace(sql, :old, :new), :old_guid, :guid)""",
         names,
     )

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote_plus
 
 import msgspec
@@ -137,7 +137,7 @@ def _run(
     secrets: Sequence[str] = (),
 ) -> None:
     tail: deque[str] = deque(maxlen=_TAIL_LINES)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "pass_fds": pass_fds}
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "pass_fds": pass_fds}
     with guarded(argv, grace=3, cwd=folder, env=environment, **pipes) as process:
         for raw in process.stdout or ():
             line = raw.decode(errors="replace").rstrip()

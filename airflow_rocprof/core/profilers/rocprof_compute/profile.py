@@ -38,6 +38,7 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     extra_args: Words = []
     name = "rocprof-compute"
     method = "rocprof-compute-counters"
+    passes = 24  # For all the counters of an MI300X.
 
     def __post_init__(self) -> None:
         if self.blocks and self.roofline == "only":

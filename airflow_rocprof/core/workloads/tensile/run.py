@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_rocprof.core.benchmarks.tensile import Group
+from airflow_rocprof.core.errors import RocprofError
 from airflow_rocprof.core.job import Job
 from airflow_rocprof.core.profilers.base import any_has_rows
 from airflow_rocprof.core.results.measurements import Measurement
@@ -43,7 +44,10 @@ class Run:
         return self.job.work_dir / "client.journal"
 
     def harvest(self) -> Harvest:
-        rows = [row for table in self._keep_results() for row in read_rows(table)]
+        try:
+            rows = [row for table in self._keep_results() for row in read_rows(table)]
+        except RocprofError as error:
+            return Harvest(failure=str(error))
         by_shape = rows_by_shape(self.group, rows)
         failure = self._failure(any(row.failed() for row in rows))
         harvest = Harvest(compile_seconds=self._compile_seconds(), failure=failure)

@@ -1,0 +1,86 @@
+import json
+import os
+import sys
+
+import pytest
+
+from airflow_rocprof.core.errors import InputError, SetupError
+from airflow_rocprof.core.rocpd.facts import dispatch_count
+from tests.standins import BIN
+
+AWKWARD = ['print("a b")', "it's $HOME; `id`", "", "--"]
+
+
+@pytest.mark.parametrize(
+    ("version", "databases"),
+    [("3.0.0", 0), ("3.2.2", 0), ("3.3.0", 2), ("3.6.0", 2), ("3.7.0", 2), ("3.10.0", 2)],
+)
+def test_profiles_with_every_release(node, version, databases):
+    node.behave(compute=version)
+    echo = [sys.executable, "-S", "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]
+    result = node.profile(command=[*echo, *AWKWARD], profiler="rocprof-compute")
+
+    assert result.status == "complete", result.log_tail
+    assert result.versions == {"rocprof-compute": version}
+    assert [dispatch_count(node.out / name) for name in result.databases] == [301] * databases
+    assert (node.out / "profile/workload/sysinfo.csv").exists()
+    assert (node.out / "output.log").read_text().splitlines() == [json.dumps(AWKWARD)] * 2
+
+
+def test_runs_under_its_old_name(node):
+    node.behave(compute="2.0.1")
+    (folder := node.folder / "rocm/bin").mkdir(parents=True)
+    (folder / "omniperf").symlink_to(BIN / "rocprof-compute")
+    shard = node.write("a-long.name-that-omniperf-would-refuse-as-it-is.csv", "m,n,k\n1,1,1\n")
+    options = {"blocks": ["SQ", "TCC"], "kernels": "Cijk", "roofline": True}
+    path = os.environ["PATH"].replace(f"{BIN}:", "")
+    node.profile(shard, command=["true"], profiler="omniperf", profiler_options=options, env={"PATH": path})
+
+    assert " ".join(node.calls("omniperf")[0]["argv"]).startswith(
+        "profile --device 0 --block SQ TCC --kernel Cijk"
+    )
+    assert (node.out / "profile/workload/pmc_perf.csv").exists()
+
+
+def test_each_command_of_a_workload_keeps_its_own_folder(node):
+    shard = node.write("two.csv", "m,n,k\n8,8,8\n16,8,8\n")
+    result = node.profile(shard, profiler="rocprof-compute", profiler_options={"roofline": "only"})
+
+    assert (result.status, len(result.databases)) == ("complete", 4)
+    assert [row.method for row in node.measurements] == ["hipblaslt-bench+rocprof-compute-counters"] * 2
+    assert "--roof-only" in node.calls("rocprof-compute")[0]["argv"]
+
+
+def test_fails_without_a_kernel(node):
+    node.behave(rocprof_compute="no-output")
+    result = node.profile(command=["true"], profiler="rocprof-compute")
+    assert result.error == "rocprof-compute recorded no kernel."
+
+
+@pytest.mark.parametrize(("version", "block"), [("3.0.0", 12.1), ("3.3.1", "SQ"), ("3.3.1", "sol")])
+def test_refuses_a_block_that_the_release_does_not_take(node, version, block):
+    node.behave(compute=version)
+    with pytest.raises(SetupError, match=f"{version} does not take the .* '{block}'"):
+        node.profile(command=["true"], profiler="rocprof-compute", profiler_options={"blocks": block})
+
+
+def test_refuses_blocks_for_a_roofline_alone(node):
+    with pytest.raises(InputError, match="roofline alone"):
+        node.profile(
+            command=["true"], profiler="omniperf", profiler_options={"blocks": 2, "roofline": "only"}
+        )
+
+
+def test_compares_python_requirements_as_versions(node):
+    tool = node.write("tool/rocprof-compute", f"#!{sys.executable}\nprint('version: 3.3.1')\n", 0o755)
+    node.write(
+        "tool/requirements.txt", "# needs\nold>=1.10\nnew>=1.9\nAbsent\nskipped; python_version < '3'\n"
+    )
+    for name, version in (("old", "1.9"), ("new", "1.10")):
+        node.write(f"site/{name}-{version}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
+    env = {"PATH": str(tool.parent), "PYTHONPATH": str(node.folder / "site")}
+
+    with pytest.raises(
+        SetupError, match=r"lacks old>=1.10 \(has 1.9\), Absent \(has none\)\. Fix: .*pip install"
+    ):
+        node.profile(command=["/bin/true"], profiler="rocprof-compute", env=env)
