@@ -10,7 +10,7 @@ from packaging.version import Version
 from airflow_rocprof.core.errors import Problem, SetupError
 from airflow_rocprof.core.job import find_tool
 from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.tools import ask, find_version, requirement_problems
+from airflow_rocprof.core.tools import ask, find_version
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ _CHANGES: dict[str, dict[str, Any]] = {
 
 def find(settings: Settings, environment: Mapping[str, str]) -> tuple[Installed | None, list[Problem]]:
     """The tool if it starts, and what is wrong with it."""
+    from airflow_rocprof.core.requirements import requirement_problems
+
     program = find_tool("rocprof-compute", settings, environment) or find_tool(
         "omniperf", settings, environment
     )

@@ -17,7 +17,7 @@ from airflow_rocprof.core.profilers.launcher import write_launcher
 from airflow_rocprof.core.results.measurements import Measurement
 from airflow_rocprof.core.settings import Settings
 from airflow_rocprof.core.shapes import Shape
-from airflow_rocprof.core.tools import SHELL_SPECIALS, find_version, requirement_problems, scratch_problems
+from airflow_rocprof.core.tools import SHELL_SPECIALS, find_version, scratch_problems
 from airflow_rocprof.core.workloads.base import Harvest, benchmark_of, gpu_problems, part_of
 from airflow_rocprof.core.workloads.steps import Step, write_steps
 from airflow_rocprof.core.workloads.tensile.config import derive, overrides
@@ -131,6 +131,8 @@ def _versions(log_file: Path) -> dict[str, str]:
 
 
 def _program_problems(settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+    from airflow_rocprof.core.requirements import requirement_problems
+
     fix = "Set [rocprof] tensile_path to Tensile/bin/Tensile in a checkout of Tensile or TensileLite."
     if not settings.tensile_path:
         return [Problem("Tensile's path is not set.", fix)]
