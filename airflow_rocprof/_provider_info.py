@@ -24,5 +24,8 @@ def get_provider_info() -> dict[str, Any]:
         "description": "Split, profile, package and compare GEMM benchmarks on AMD GPUs.",
         "versions": [__version__],
         "extra-links": ["airflow_rocprof.ui.links.ReportLink"],
+        "connection-types": [
+            {"connection-type": "rocpd", "hook-class-name": "airflow_rocprof.hooks.rocpd.RocpdHook"}
+        ],
         "config": {SECTION: {"description": "Settings of airflow-rocprof.", "options": options}},
     }

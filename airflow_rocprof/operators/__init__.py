@@ -1,13 +1,17 @@
 """The operators. Import them from here: the modules below are private."""
 
+from airflow_rocprof.operators.analyze import RocprofComputeAnalyzeOperator
 from airflow_rocprof.operators.merge import RpdbMergeOperator
 from airflow_rocprof.operators.package import PackageOperator
 from airflow_rocprof.operators.profile import GpuProfileOperator
+from airflow_rocprof.operators.regression import RegressionCheckOperator
 from airflow_rocprof.operators.split import BenchmarkSplitOperator
 
 __all__ = [
     "BenchmarkSplitOperator",
     "GpuProfileOperator",
     "PackageOperator",
+    "RegressionCheckOperator",
+    "RocprofComputeAnalyzeOperator",
     "RpdbMergeOperator",
 ]

@@ -10,7 +10,7 @@ from airflow_rocprof._storage import Location, exists, join, local_path, name_of
 from airflow_rocprof.core.devices.model import SELECTION_PATTERN, DeviceSelection
 from airflow_rocprof.core.errors import InputError
 
-DEFAULT_PROFILER = "default"
+_DEFAULT_PROFILER = "default"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,7 @@ def form_params(
     form: TriggerForm, benchmark: Location, devices: str, profiler: str | None
 ) -> dict[str, Param]:
     cpu_hint = " `cpu` tries the pipeline out on CPU cores." if form.allow_cpu else ""
+    default_profiler = f"`{profiler}`" if profiler else "`rocprofv3` on a GPU and `none` on a CPU"
     return {
         "benchmark": Param(
             name_of(benchmark),
@@ -47,17 +48,20 @@ def form_params(
             description_md=f"`auto` for all of this DAG's GPUs, or some of them, such as `0,2`.{cpu_hint}",
         ),
         "profiler": Param(
-            profiler or DEFAULT_PROFILER,
+            _DEFAULT_PROFILER,
             type="string",
-            enum=offered_profilers(form, profiler),
+            enum=[_DEFAULT_PROFILER, *form.profilers],
             title="Profiler",
-            description_md="`default` is `rocprofv3` on a GPU and `none` on a CPU.",
+            description_md=f"`default` is {default_profiler}.",
         ),
     }
 
 
-def offered_profilers(form: TriggerForm, profiler: str | None) -> list[str]:
-    return list(dict.fromkeys((profiler or DEFAULT_PROFILER, *form.profilers)))
+def choose_profiler(form: TriggerForm, choice: str) -> str | None:
+    """None leaves it to the author."""
+    if choice not in (_DEFAULT_PROFILER, *form.profilers):
+        raise InputError(f"This DAG does not offer the profiler {choice!r}.")
+    return None if choice == _DEFAULT_PROFILER else choice
 
 
 def find_benchmark(choice: str, roots: Sequence[Location]) -> str:

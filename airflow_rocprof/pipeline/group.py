@@ -68,6 +68,7 @@ def benchmark_group(
         profile=profile_args or {},
         regression=regression_args or {},
         package=package_args or {},
+        retention_days=load_settings().retention_days,
     )
     with TaskGroup(group_id) as group:
         defaults: dict[str, Any] = group.default_args
@@ -87,7 +88,8 @@ def benchmark_group(
                     results_root=results_root,
                     devices=devices,
                     profiler=profiler,
-                    lane=lane,
+                    device_count=lane.device_count,
+                    lane_label=lane.label,
                     form=form,
                 )
                 outcomes.append(add_lane(lane, prepare, stages))
@@ -107,10 +109,12 @@ def _lanes(devices: str, device_count: int | None, queues: Mapping[str, int] | N
     if queues and device_count is not None:
         raise ValueError("Give device_count or queues, not both: each queue has its own count.")
     if queues:
-        lanes = [Lane(count, queue, re.sub(r"[^\w-]", "_", queue)) for queue, count in queues.items()]
+        lanes = [
+            Lane(devices, count, queue, re.sub(r"[^\w-]", "_", queue)) for queue, count in queues.items()
+        ]
     else:
         count = (named or settings.device_count) if device_count is None else device_count
-        lanes = [Lane(count, settings.gpu_queue or None)]
+        lanes = [Lane(devices, count, settings.gpu_queue or None)]
     if any(lane.device_count < 1 for lane in lanes):
         raise ValueError("A device count must be at least 1.")
     return lanes

@@ -1,22 +1,37 @@
-"""The stages of one benchmark on one set of devices, and the edges between them."""
+"""The stages of one benchmark on one set of devices, and the edges between them.
 
-from collections.abc import Callable, Mapping
+prepare > split, check > profile > merge ---------------------------> package > retention
+                                 > compare > recheck > verdict -----/
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_rocprof.core.results.compare.criteria import DEFAULT_WINDOW
 from airflow_rocprof.operators import (
     BenchmarkSplitOperator,
     GpuProfileOperator,
     PackageOperator,
+    RegressionCheckOperator,
     RpdbMergeOperator,
 )
+from airflow_rocprof.pipeline.check import REQUEST_ARGUMENTS, CheckHostOperator
+from airflow_rocprof.pipeline.retention import RetentionOperator
+from airflow_rocprof.pipeline.suspects import SuspectsOperator
+from airflow_rocprof.sensors import GpuAvailableSensor
+
+Arguments = Mapping[str, Any]
+
+_PLACEMENT_ARGUMENTS = ("queue", "executor", "executor_config")
 
 
 @dataclass(frozen=True)
 class Lane:
+    devices: str
     device_count: int
     queue: str | None
     """Where the tasks that need a device go. The others stay on the default queue."""
@@ -26,47 +41,127 @@ class Lane:
 
 @dataclass(frozen=True)
 class StageArguments:
-    wait: Mapping[str, Any] | None
-    split: Mapping[str, Any]
-    profile: Mapping[str, Any]
-    regression: Mapping[str, Any]
-    package: Mapping[str, Any]
+    wait: Arguments | None
+    split: Arguments
+    profile: Arguments
+    regression: Arguments
+    package: Arguments
+    retention_days: int
 
 
 def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments) -> dict[str, Any]:
+    """Add the tasks after ``prepare``, and return the XComs from which ``status`` judges the lane."""
     run: Any = prepare.output
-    split = BenchmarkSplitOperator(
-        task_id="split",
+    placement = ({"queue": lane.queue} if lane.queue else {}) | _pick(stages.profile, *_PLACEMENT_ARGUMENTS)
+    on_device = {"devices": run["devices"], "profiler": run["profiler"], **placement}
+    profile_args = {"max_active_tis_per_dagrun": lane.device_count, **on_device, **stages.profile}
+
+    if stages.wait is not None:
+        GpuAvailableSensor(task_id="wait", **{"devices": lane.devices, **placement, **stages.wait}) >> prepare
+    check = CheckHostOperator(
+        task_id="check",
         benchmark=run["benchmark"],
-        out=run["plan"],
-        name=run["name"],
-        shards=run["device_count"],
+        request=_pick(stages.profile, *REQUEST_ARGUMENTS),
+        **on_device | _pick(stages.profile, "devices", "profiler"),
     )
-    profile = GpuProfileOperator.partial(
-        task_id="profile",
-        results_dir=run["shards"],
-        devices=run["devices"],
-        profiler=run["profiler"],
-        max_active_tis_per_dagrun=lane.device_count,
-        **({"queue": lane.queue} if lane.queue else {}),
-        **stages.profile,
-    ).expand(shard=split.output)
-    gather: dict[str, Any] = {
-        "results_dir": run["shards"],
+    split = _split(run, stages)
+    profile = GpuProfileOperator.partial(task_id="profile", results_dir=run["shards"], **profile_args).expand(
+        shard=split.output
+    )
+
+    # A fault costs one shard: from here on, every task works with whatever has succeeded.
+    after_shards: dict[str, Any] = {
         "plan_dir": run["plan"],
         "trigger_rule": TriggerRule.ALL_DONE,
-        "pre_execute": _needs_plan(split.task_id),
+        "pre_execute": _SkipUnlessSplit(split.task_id),
     }
-    merge = RpdbMergeOperator(task_id="merge", out=run["merged"], **gather)
-    merged: Any = merge.output
-    package = PackageOperator(task_id="package", out=run["package"], inputs=merged, replace=True, **gather)
-    profile >> merge
-    return {"package": package.output, "verdict": None}
+    merge = RpdbMergeOperator(task_id="merge", results_dir=run["shards"], out=run["merged"], **after_shards)
+    compare, verdict = _judge(run, stages.regression, profile_args, after_shards)
+    package = PackageOperator(
+        task_id="package",
+        out=run["package"],
+        inputs=_xcom(merge),
+        results_dir=run["shards"],
+        rechecks_dir=run["rechecks"],
+        verdicts=_xcom(verdict)["uri"],
+        **{"replace": True, **after_shards, **stages.package},
+    )
+    check >> profile >> [merge, compare]
+
+    if stages.retention_days:
+        package >> RetentionOperator(
+            task_id="retention",
+            package=run["package"],
+            history=run["history"],
+            days=stages.retention_days,
+            window=stages.regression.get("window", DEFAULT_WINDOW),
+        )
+    return {"package": package.output, "verdict": verdict.output}
 
 
-def _needs_plan(split_task_id: str) -> Callable[[Context], None]:
-    def skip_without_plan(context: Context) -> None:
-        if not context["ti"].xcom_pull(task_ids=split_task_id):
+def _split(run: Any, stages: StageArguments) -> BaseOperator:
+    workload = "command" if stages.profile.get("command") else stages.profile.get("workload")
+    arguments = {
+        "name": run["name"],
+        "timings": run["timings"],
+        # Only Tensile compiles and tries many kernels, and it is the default on a GPU alone.
+        "single_kernel": workload != "tensile" if workload else run["on_cpu"],
+    }
+    if not _pick(stages.split, "sizes_per_shard", "devices"):
+        arguments["shards"] = run["device_count"]
+    return BenchmarkSplitOperator(
+        task_id="split", benchmark=run["benchmark"], out=run["plan"], **{**arguments, **stages.split}
+    )
+
+
+def _judge(
+    run: Any, regression: Arguments, profile_args: Arguments, after_shards: Arguments
+) -> tuple[BaseOperator, BaseOperator]:
+    """The first and the last of the tasks that find the suspects, measure them again and decide."""
+    baseline = regression.get("baseline", run["history"])
+    compare = SuspectsOperator(
+        task_id="compare",
+        results_dir=run["shards"],
+        history=baseline,
+        package=run["package"],
+        out=run["suspects"],
+        device_count=run["device_count"],
+        **_pick(regression, "max_suspects", "min_change", "window"),
+        **after_shards,
+    )
+    recheck = GpuProfileOperator.partial(
+        task_id="recheck", results_dir=run["rechecks"], **profile_args
+    ).expand_kwargs(compare.output, strict=False)
+    arguments = {name: value for name, value in regression.items() if name != "max_suspects"}
+    # The package is written either way, so it is ``status`` that fails on a regression.
+    arguments |= {"baseline": baseline, "on_regression": "warn"}
+    verdict = RegressionCheckOperator(
+        task_id="verdict",
+        current=run["shards"],
+        package=run["package"],
+        rechecks_dir=run["rechecks"],
+        out=run["verdicts.json"],
+        multiple_outputs=True,
+        **arguments,
+        **after_shards,
+    )
+    recheck >> verdict
+    return compare, verdict
+
+
+def _pick(arguments: Arguments, *names: str) -> dict[str, Any]:
+    return {name: arguments[name] for name in names if name in arguments}
+
+
+def _xcom(task: BaseOperator) -> Any:
+    """A task's return value, typed to pass for the argument that it will resolve to."""
+    return task.output
+
+
+@dataclass(frozen=True)
+class _SkipUnlessSplit:
+    split_task_id: str
+
+    def __call__(self, context: Context) -> None:
+        if not context["ti"].xcom_pull(task_ids=self.split_task_id):
             raise AirflowSkipException("The benchmark was not split.")
-
-    return skip_without_plan

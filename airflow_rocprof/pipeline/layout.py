@@ -14,6 +14,7 @@ from airflow_rocprof._storage import Location, join
 from airflow_rocprof.core.errors import InputError
 
 RUNS_FOLDER = "runs"
+RUN_ENTRIES = ("plan", "shards", "merged", "suspects", "rechecks", "verdicts.json", "airflow-logs")
 _TIME_FORMAT = "%Y%m%dT%H%M%S"
 
 
@@ -35,13 +36,17 @@ def history_folder(root: Location, name: str) -> str:
     return join(root, name)
 
 
+def key_of_package(package_name: str, name: str) -> str:
+    """The key in the name of a package of the benchmark ``name``. Empty for any other name."""
+    found = re.fullmatch(rf"{re.escape(name)}-(.+)\.rpdb", package_name)
+    return found[1] if found else ""
+
+
 def run_locations(root: Location, name: str, key: str) -> dict[str, str]:
     history = history_folder(root, name)
-    run = join(history, RUNS_FOLDER, key)
-    return {
+    entries = {entry: join(history, RUNS_FOLDER, key, entry) for entry in RUN_ENTRIES}
+    return entries | {
         "history": history,
         "package": join(history, f"{name}-{key}.rpdb"),
-        "merged": join(run, "merged", "merged.db"),
-        "verdicts": join(run, "verdicts.json"),
-        **{folder: join(run, folder) for folder in ("plan", "shards", "suspects", "rechecks")},
+        "merged": join(entries["merged"], "merged.db"),
     }

@@ -1,27 +1,28 @@
-from collections.abc import Sequence
+"""The task that settles what a run measures, and where its files go."""
+
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof._storage import Location, name_of
+from airflow_rocprof._history import earlier_packages
+from airflow_rocprof._storage import Location, Workspace, join, name_of
 from airflow_rocprof._task import task_workspace
+from airflow_rocprof.core.devices.model import DeviceKind, DeviceSelection
+from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.pipeline.form import (
-    DEFAULT_PROFILER,
-    TriggerForm,
-    find_benchmark,
-    narrow_devices,
-    offered_profilers,
-)
-from airflow_rocprof.pipeline.lane import Lane
+from airflow_rocprof.core.results.manifest import MANIFEST_FILE, Manifest
+from airflow_rocprof.pipeline.form import TriggerForm, choose_profiler, find_benchmark, narrow_devices
 from airflow_rocprof.pipeline.layout import run_key, run_locations
+
+_PACKAGES_TRIED_FOR_TIMINGS = 10
 
 
 class PrepareOperator(BaseOperator):
-    """Settle what this run measures and where its files go. The other tasks read that from XCom."""
+    """Apply the trigger form to the author's arguments. The other tasks read the outcome from XCom."""
 
-    template_fields: Sequence[str] = ("benchmark", "name", "results_root", "devices", "profiler")
+    template_fields: Sequence[str] = ("benchmark", "name", "results_root", "profiler")
 
     def __init__(
         self,
@@ -30,45 +31,63 @@ class PrepareOperator(BaseOperator):
         name: str | None,
         results_root: Location | None,
         devices: str,
+        device_count: int,
         profiler: str | None,
-        lane: Lane,
+        lane_label: str | None,
         form: TriggerForm | None,
         **kwargs: Any,
     ) -> None:
         super().__init__(multiple_outputs=True, **kwargs)
         self.benchmark = benchmark
+        self.default_benchmark = name_of(benchmark)  # As the form shows it: before templating.
         self.name = name
         self.results_root = results_root
         self.devices = devices
+        self.device_count = device_count
         self.profiler = profiler
-        self.lane = lane
+        self.lane_label = lane_label
         self.form = form
 
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace:
-            benchmark, name = str(self.benchmark), self.name
-            devices, count, profiler = self.devices, self.lane.device_count, self.profiler
             if self.form:
-                chosen = context["params"]
-                if chosen["benchmark"] != name_of(benchmark):
-                    roots = (*self.form.benchmark_roots, *workspace.settings.benchmark_roots)
-                    # Another benchmark must not enter the history that the author named.
-                    benchmark, name = find_benchmark(chosen["benchmark"], roots), None
-                devices, count = narrow_devices(self.form, chosen["devices"], devices, count)
-                if chosen["profiler"] not in offered_profilers(self.form, profiler):
-                    raise InputError(f"This DAG does not offer the profiler {chosen['profiler']!r}.")
-                profiler = None if chosen["profiler"] == DEFAULT_PROFILER else chosen["profiler"]
-
-            name = name or PurePosixPath(benchmark).stem
-            if self.lane.label:
-                name = f"{name}.{self.lane.label}"
+                self._apply(self.form, context["params"], workspace)
+            name = self.name or PurePosixPath(name_of(self.benchmark)).stem
+            if self.lane_label:
+                name = f"{name}.{self.lane_label}"
             run = context["dag_run"]
             key = run_key(run.run_after, run.dag_id, run.run_id, self.task_id)
-            return {
-                "benchmark": benchmark,
+            locations = run_locations(self.results_root or workspace.settings.results_root, name, key)
+            kind = DeviceSelection.parse(self.devices).kind
+            return locations | {
+                "benchmark": str(self.benchmark),
                 "name": name,
-                "devices": devices,
-                "device_count": count,
-                "profiler": profiler,
-                **run_locations(self.results_root or workspace.settings.results_root, name, key),
+                "devices": self.devices,
+                "device_count": self.device_count,
+                "on_cpu": kind == "cpu",
+                "profiler": self.profiler,
+                "timings": _last_timings(workspace, locations["history"], locations["package"], kind),
             }
+
+    def _apply(self, form: TriggerForm, chosen: Mapping[str, Any], workspace: Workspace) -> None:
+        if chosen["benchmark"] != self.default_benchmark:
+            roots = (*form.benchmark_roots, *workspace.settings.benchmark_roots)
+            # Another benchmark must not enter the history that the author named.
+            self.benchmark, self.name = find_benchmark(chosen["benchmark"], roots), None
+        self.devices, self.device_count = narrow_devices(
+            form, chosen["devices"], self.devices, self.device_count
+        )
+        self.profiler = choose_profiler(form, chosen["profiler"]) or self.profiler
+
+
+def _last_timings(workspace: Workspace, history: str, package: str, kind: DeviceKind) -> str | None:
+    """The last package with timings from this kind of device: a CPU's would misplan a night of GPUs."""
+    for earlier in reversed(earlier_packages(history, before=package)[-_PACKAGES_TRIED_FOR_TIMINGS:]):
+        try:
+            manifest = read_document(Manifest, workspace.fetch(join(earlier, MANIFEST_FILE)))
+        except InputError:
+            continue  # The comparison warns of damaged packages.
+        results = [record.result for record in manifest.shards if record.result]
+        if any(result.measured_shapes and result.device.kind == kind for result in results):
+            return earlier
+    return None

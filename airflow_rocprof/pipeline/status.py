@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_rocprof._task import ERROR_KEY
 from airflow_rocprof.ui.links import ReportLink
@@ -30,19 +30,16 @@ class StatusOperator(BaseOperator):
         self.warn_only = warn_only
 
     def execute(self, context: Context) -> list[str]:
-        problems = []
-        for outcome in self.outcomes:
-            package, verdict = outcome["package"], outcome["verdict"]
-            if verdict and verdict["counts"].get("regressed"):
-                if self.warn_only:
-                    self.log.warning("%s", verdict["message"])
-                else:
-                    problems.append(verdict["message"])
-            if package is None:
-                problems.append("No package was written.")
-            elif package["status"] != "complete":
-                problems.append(package.get("summary", "partial"))
-        failures = list(self._failures(context))
+        states = {task_id: self._states(task_id, context) for task_id in self.watched}
+        if all(state == "skipped" for instances in states.values() for state in instances.values()):
+            raise AirflowSkipException("The whole group was skipped.")
+        problems = [problem for outcome in self.outcomes for problem in self._problems(**outcome)]
+        failures = [
+            self._failure(task_id, index, context)
+            for task_id, instances in states.items()
+            for index, state in instances.items()
+            if state == "failed"
+        ]
         problems += failures[:_FAILURES_SHOWN]
         if len(failures) > _FAILURES_SHOWN:
             problems.append(f"{len(failures) - _FAILURES_SHOWN} more tasks failed.")
@@ -51,13 +48,29 @@ class StatusOperator(BaseOperator):
             raise AirflowFailException(message)
         return [outcome["package"]["uri"] for outcome in self.outcomes]
 
-    def _failures(self, context: Context) -> Iterator[str]:
-        ti, run_id = context["ti"], context["run_id"]
-        for task_id in self.watched:
-            states = ti.get_task_states(dag_id=self.dag_id, task_ids=[task_id], run_ids=[run_id])
-            for key, state in states.get(run_id, {}).items():
-                if state == "failed":
-                    index = int(key.removeprefix(f"{task_id}_")) if key != task_id else None
-                    cause = ti.xcom_pull(task_ids=task_id, key=ERROR_KEY, map_indexes=index)
-                    label = task_id if index is None else f"{task_id}[{index}]"
-                    yield f"{label} failed: {cause or 'see its log.'}"
+    def _problems(
+        self, package: Mapping[str, Any] | None, verdict: Mapping[str, Any] | None
+    ) -> Iterator[str]:
+        if verdict and verdict["counts"].get("regressed"):
+            if self.warn_only:
+                self.log.warning("%s", verdict["message"])
+            else:
+                yield verdict["message"]
+        if package is None:
+            yield "No package was written."
+        elif package["status"] != "complete":
+            yield f"{package['uri']}: {package['summary']}"
+
+    def _states(self, task_id: str, context: Context) -> dict[int | None, str]:
+        """The state of each instance of a task, by map index."""
+        run_id = context["run_id"]
+        found = context["ti"].get_task_states(dag_id=self.dag_id, task_ids=[task_id], run_ids=[run_id])
+        return {
+            None if key == task_id else int(key.removeprefix(f"{task_id}_")): state
+            for key, state in found.get(run_id, {}).items()
+        }
+
+    def _failure(self, task_id: str, index: int | None, context: Context) -> str:
+        cause = context["ti"].xcom_pull(task_ids=task_id, key=ERROR_KEY, map_indexes=index)
+        label = task_id if index is None else f"{task_id}[{index}]"
+        return f"Task {label} failed: {cause or 'see its log.'}"

@@ -1,0 +1,128 @@
+"""The whole DAG on a private Airflow."""
+
+import argparse
+import json
+import shutil
+import statistics
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from airflow_rocprof.cli._embedded import PrivateAirflow
+from airflow_rocprof.cli._options import add_settings, positive_int, read_settings, setting_text
+from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_options, profile_arguments
+from airflow_rocprof.cli._watch import RunWatcher
+from airflow_rocprof.core.devices.discover import select_devices
+from airflow_rocprof.core.devices.model import DeviceSelection
+from airflow_rocprof.core.doctor import check_host
+from airflow_rocprof.core.errors import RocprofError, SetupError
+from airflow_rocprof.core.files import scratch_folder
+from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, read_measurements
+from airflow_rocprof.core.settings import Settings
+
+_SETTINGS = (*PROFILE_SETTINGS, "retention_days")
+_MOST_CPU_CORES = 8
+_SLOWEST_SHOWN = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("benchmark", type=Path, help="a Tensile config, a bench log, or a CSV of m, n and k")
+    parser.add_argument(
+        "command", nargs="*", metavar="-- COMMAND", help="your own workload, with {shard} and {out} filled in"
+    )
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="keeps the packages, run by run"
+    )
+    parser.add_argument("--devices", default="auto", help="auto (every usable AMD GPU), cpu, or such as 0,2")
+    parser.add_argument("--name", help="the benchmark's name in DIR (default: its file's stem)")
+    parser.add_argument("--shards", type=positive_int, metavar="N", help="default: one per device")
+    parser.add_argument("--on-regression", choices=("fail", "warn"), default="fail", help="default: fail")
+    add_profile_options(parser)
+    add_settings(parser, *_SETTINGS)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    settings = read_settings(arguments)
+    dag_arguments = _checked_dag_arguments(arguments, settings)
+    count = dag_arguments["device_count"]
+    with scratch_folder(settings) as home:
+        (dags := home / "dags").mkdir()
+        shutil.copy(Path(__file__).with_name("_run_dag.py"), dags)
+        (dags / "arguments.json").write_text(json.dumps(dag_arguments))
+        config = {f"rocprof.{name}": setting_text(arguments, name) or "" for name in _SETTINGS}
+        config |= {"rocprof.scratch_dir": str(home / "scratch"), "core.parallelism": str(max(count, 2))}
+        with PrivateAirflow(home, dags, config) as airflow:
+            watcher = RunWatcher(airflow)
+            unit = "CPU cores, not on a GPU" if arguments.devices.strip() == "cpu" else "GPUs"
+            watcher.say(f"starting Airflow to run {arguments.benchmark} on {count} {unit}")
+            airflow.run("db migrate", "dags reserialize")
+            airflow.start("api-server", "--apps", "execution")
+            airflow.start_scheduler()
+            is_green = watcher.wait()
+        return _conclude(watcher, airflow, is_green)
+
+
+def _checked_dag_arguments(arguments: argparse.Namespace, settings: Settings) -> dict[str, Any]:
+    """Refuses a bad benchmark, device or tool now, since Airflow takes a while to start."""
+    profile_args = profile_arguments(arguments)
+    if arguments.command:
+        profile_args["command"] = arguments.command
+    request = ProfileRequest(shard=arguments.benchmark, devices=arguments.devices, **profile_args)
+    if problems := check_host(request, settings):
+        raise SetupError("\n".join(map(str, problems)))
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    selection = DeviceSelection.parse(arguments.devices)
+    count = len(select_devices(selection, settings))
+    return {
+        "started_at": datetime.now(UTC).isoformat(),
+        "benchmark": str(arguments.benchmark.absolute()),
+        "name": arguments.name,
+        "results_root": str(arguments.out.absolute()),
+        "devices": arguments.devices,
+        "device_count": min(count, _MOST_CPU_CORES) if selection.kind == "cpu" else count,
+        "profiler": profile_args.pop("profiler", None),
+        "split_args": {"shards": arguments.shards} if arguments.shards else {},
+        "profile_args": profile_args,
+        "regression_args": {"on_regression": arguments.on_regression},
+    }
+
+
+def _conclude(watcher: RunWatcher, airflow: PrivateAirflow, is_green: bool) -> int:
+    package, verdict = watcher.xcom("package"), watcher.xcom("verdict")
+    if package:
+        _print_slowest(Path(package["uri"]))
+        if verdict and is_green:
+            print(verdict["message"])
+        print(package["uri"], flush=True)
+    if is_green:
+        return 0
+    message = watcher.xcom("status", "error") or "The run failed."
+    if logs := watcher.xcom("prepare", "airflow-logs"):
+        shutil.copytree(airflow.logs, logs, symlinks=True)
+        message += f"\nAirflow's logs are in {logs}"
+    raise RocprofError(message)
+
+
+def _print_slowest(package: Path) -> None:
+    times, models = defaultdict(list), set()
+    for row in read_measurements(package / MEASUREMENTS_FILE):
+        times[row.shape].append(row.ns)
+        models.add(row.device_model)
+    if not times:
+        return
+    medians = {shape: statistics.median(values) for shape, values in times.items()}
+    table = Table("Shape", box=None)
+    table.add_column("Time (µs)", justify="right")
+    table.add_column("GFLOP/s", justify="right")
+    for shape in sorted(medians, key=medians.__getitem__, reverse=True)[:_SLOWEST_SHOWN]:
+        table.add_row(
+            Text(str(shape)), f"{medians[shape] / 1e3:,.1f}", f"{shape.flops / medians[shape]:,.1f}"
+        )
+    print(f"The slowest of {len(medians)} shapes, measured on {', '.join(sorted(models))}:")
+    Console().print(table)
