@@ -1,7 +1,7 @@
 """Share jobs among bins so that the longest bin is short, when each bin sets up every group that it has."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,7 +44,26 @@ def balance(
             together = even_out(search.filled(loose), allowed)
         if longest(together) <= allowed:
             bins = together
+        _reunite(bins, bundles, allowed)
     return [_jobs(bin) for bin in bins if bin.items]
+
+
+def _reunite(bins: Sequence[Bin], bundles: Sequence[Item], allowed: float) -> None:
+    """Move each parted bundle into one bin, if one has room and has set its groups up anyway."""
+    homes = {item.jobs[0]: (bin, item) for bin in bins for item in bin.items if len(item.jobs) == 1}
+    for bundle in bundles:
+        parts = [homes[job] for job in bundle.jobs if job in homes]
+        for target in dict.fromkeys(bin for bin, _ in parts):
+            strays = [(bin, item) for bin, item in parts if bin is not target]
+            fits = target.seconds + sum(item.seconds for _, item in strays) <= allowed
+            empties_a_bin = any(
+                len(bin.items) <= count for bin, count in Counter(b for b, _ in strays).items()
+            )
+            if fits and target.has_set_up(bundle.groups) and not empties_a_bin:
+                for bin, item in strays:
+                    bin.exchange(item, None)
+                    target.exchange(None, item)
+                break
 
 
 def _jobs(bin: Bin) -> list[int]:

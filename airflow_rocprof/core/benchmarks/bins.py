@@ -8,7 +8,9 @@ from typing import NamedTuple
 WORTH_A_CUT = 0.001
 """Setting a group up in one more bin must save this share of the time."""
 
-_WORTH_AN_EXCHANGE = 1e-9
+_WORTH_AN_EXCHANGE = 1e-4
+"""As a share of the time that a bin spends running."""
+_ROUNDING = 1e-12
 # These bound the search. With many items, a greedy start is nearly perfect anyway.
 _MAX_EXCHANGES = 400
 _MAX_PARTNER_BINS = 16
@@ -33,6 +35,9 @@ class Bin:
     @property
     def setup_seconds(self) -> float:
         return sum(self._setups[group] for group in self._groups)
+
+    def has_set_up(self, groups: Iterable[int]) -> bool:
+        return all(group in self._groups or not self._setups[group] for group in groups)
 
     def seconds_after(self, leaving: Item | None, coming: Item | None) -> float:
         lost, gained = leaving.groups if leaving else (), coming.groups if coming else ()
@@ -71,8 +76,9 @@ def even_out(bins: list[Bin], enough: float) -> list[Bin]:
 
 def _relieve(busiest: Bin, partner: Bin) -> bool:
     """Make the best exchange between two bins, if there is a good one."""
-    best, best_seconds = None, busiest.seconds * (1 - _WORTH_AN_EXCHANGE)
-    total = (busiest.seconds + partner.seconds) * (1 + _WORTH_AN_EXCHANGE)
+    least_gain = _WORTH_AN_EXCHANGE * (busiest.seconds - busiest.setup_seconds)
+    best, best_seconds = None, busiest.seconds * (1 - _ROUNDING) - least_gain
+    total = (busiest.seconds + partner.seconds) * (1 + _ROUNDING)
     for given, taken in _exchanges(busiest, partner):
         after = busiest.seconds_after(given, taken), partner.seconds_after(taken, given)
         seconds = max(after) * (1 + WORTH_A_CUT * (sum(after) > total))

@@ -45,6 +45,9 @@ _OTHER_TYPES = ("b_type", "c_type", "dest_type", "compute_type")
 _COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings}
 # Spreadsheets and pandas write 4096 as 4096.0. With three zeros, the point may separate thousands.
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,30})(?:\.00?)?")
+_EXPONENT_FORM = re.compile(r"[0-9](?:\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}")
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum):?", re.IGNORECASE)
 
 
 def header_delimiter(line: str) -> str | None:
@@ -56,34 +59,56 @@ def header_delimiter(line: str) -> str | None:
 
 
 def read_csv(lines: Iterator[str], path: Path) -> GemmList:
-    above = 0
-    for start, first in enumerate(lines):  # noqa: B007
-        if header_delimiter(first) or BARE_ROW.match(first):
-            break
-        above += _has_content(first)
-    bare = None if header_delimiter(first) else BARE_ROW.match(first)
-    delimiter = bare[1] if bare else header_delimiter(first) or ","
+    head = _read_head(lines)
+    bare = BARE_ROW.match(head[-1])
+    # NumPy writes its header as a comment.
+    if bare and len(head) > 1 and header_delimiter(head[-2]):
+        start, bare = len(head) - 2, None
+    else:
+        start = len(head) - 1
+    delimiter = bare[1] if bare else header_delimiter(head[start]) or ","
     rows = csv.reader(
-        itertools.chain([first], lines), delimiter=delimiter, skipinitialspace=True, strict=True
+        itertools.chain(head[start:], lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
-    tally = CallTally()
+    tally, skipped = CallTally(), sum(map(_has_content, head[:start]))
     try:
         header = ["m", "n", "k"] if bare else [name.strip().lstrip("# ") for name in next(rows)]
         columns = _find_columns(header)
         for row in rows:
             cells = [cell.strip() for cell in row]
-            if _has_content(" ".join(cells)) and cells != header:
+            if not any(cells) or cells == header or _is_comment(cells, columns):
+                continue
+            if _TOTAL.fullmatch(cells[0]):
+                skipped += 1
+            else:
                 call = _call(cells, header, columns)
                 tally.add(call, (call.shape, *_other_cells(call, header, columns)))
     except (CallError, csv.Error) as error:
         raise InputError(f"{path}, line {start + rows.line_num}: {error}") from None
     if not tally.calls:
         raise InputError(f"{path}: no row follows the header, so there are no sizes to measure.")
-    return GemmList("csv", tally.calls, above)
+    return GemmList("csv", tally.calls, skipped)
+
+
+def _read_head(lines: Iterator[str]) -> list[str]:
+    """The lines up to the header, or up to the first row if there is none."""
+    head = []
+    for line in lines:
+        head.append(line)
+        if BARE_ROW.match(line) or (header_delimiter(line) and not line.startswith("#")):
+            break
+    return head
 
 
 def _has_content(line: str) -> bool:
     return bool(line.strip(f"{_DELIMITERS} \r\n")) and not line.startswith("#")
+
+
+def _is_comment(cells: Sequence[str], columns: dict[int, str]) -> bool:
+    """A spreadsheet's error is no comment, and neither is a label such as ``#1``."""
+    if not cells[0].startswith("#") or _SPREADSHEET_ERROR.fullmatch(cells[0]):
+        return False
+    return cells[0].startswith("# ") or 0 in columns or len(cells) < len(columns)
 
 
 def _column(name: str) -> str | None:
@@ -142,4 +167,6 @@ def _other_cells(call: Call, header: Sequence[str], columns: dict[int, str]) -> 
 
 
 def _value(cell: str) -> Any:
+    if _EXPONENT_FORM.fullmatch(cell) and float(cell).is_integer():
+        return int(float(cell))
     return int(number[1]) if (number := _WHOLE_NUMBER.fullmatch(cell)) else cell

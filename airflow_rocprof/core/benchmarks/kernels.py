@@ -58,14 +58,14 @@ class Kernels:
 
         Each keeps a permutation, because a group without fork values would try Tensile's default kernel.
         """
-        pieces = replace(self, custom=[])._halve(min(parts, self._forks))
+        pieces = replace(self, custom=[])._halve(parts)
         for kernel in self.custom:
             smallest = min(range(len(pieces)), key=lambda index: pieces[index].count)
             pieces[smallest] = replace(pieces[smallest], custom=[*pieces[smallest].custom, kernel])
         return pieces
 
     def _halve(self, parts: int) -> list[Self]:
-        if parts <= 1:
+        if (parts := min(parts, self._forks)) <= 1:
             return [self]
         _, _, index, position, first_parts = min(self._cuts(parts))
         values = self.axes[index].values

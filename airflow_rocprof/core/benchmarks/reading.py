@@ -9,7 +9,8 @@ from airflow_rocprof.core.benchmarks.bench_logs import COMMAND, FUNCTION, read_l
 from airflow_rocprof.core.benchmarks.gemm_csv import BARE_ROW, header_delimiter, read_csv
 from airflow_rocprof.core.benchmarks.gemm_list import GemmList
 from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
-from airflow_rocprof.core.benchmarks.tensile import TensileConfig
+from airflow_rocprof.core.benchmarks.memory import collector_paused
+from airflow_rocprof.core.benchmarks.tensile import PROBLEMS, TensileConfig
 from airflow_rocprof.core.errors import InputError
 
 Benchmark = TensileConfig | GemmList
@@ -24,6 +25,7 @@ _EXACT_LINE = re.compile(r"^[ -]*\{?Exact:", re.MULTILINE)
 _FORMATS = "a Tensile config, a hipBLASLt or rocBLAS log, or a CSV with the columns m, n and k"
 
 
+@collector_paused()
 def read_benchmark(path: Path) -> Benchmark:
     """Read a Tensile config or a list of GEMMs. It has at least one size."""
     try:
@@ -37,32 +39,35 @@ def read_benchmark(path: Path) -> Benchmark:
 
 
 def _choose_reader(file: TextIO, path: Path) -> Callable[[TextIO, Path], Benchmark]:
-    """The first line that belongs to one format decides."""
+    """A config may hold any other key. Of other files, the first line that belongs to a format decides."""
+    if any(PROBLEMS in line and _CONFIG.search(line.partition("#")[0]) for line in file):
+        return _read_config
+    file.seek(0)
     is_empty, has_bare_rows = True, False
     for number, line in enumerate(file, 1):
-        if "\0" in line:
-            raise InputError(f"{path}, line {number}: this is not UTF-8 text. Give {_FORMATS}.")
-        if _BENCH_OUTPUT.search(line):
-            raise InputError(f"{path}, line {number}: this is what a bench tool prints. Give {_FORMATS}.")
-        if header_delimiter(line):
-            return read_csv
         if not line.strip() or line.lstrip().startswith("#"):
             continue
-        has_bare_rows |= is_empty and bool(BARE_ROW.match(line))
-        is_empty = False
+        _refuse_lookalike(line, f"{path}, line {number}")
         if _CONFIG.search(line):
             return _read_config
         if COMMAND.search(line) or FUNCTION.search(line):
             return read_log
-        _refuse_lookalike(line, f"{path}, line {number}")
+        if header_delimiter(line):
+            return read_csv
+        has_bare_rows |= is_empty and bool(BARE_ROW.match(line))
+        is_empty = False
     if has_bare_rows:
         return read_csv
     if is_empty:
         raise InputError(f"{path} is empty. Give {_FORMATS}.")
-    raise InputError(f"{path} is not a benchmark: no line has BenchmarkProblems or a GEMM. Give {_FORMATS}.")
+    raise InputError(f"{path} is not a benchmark: no line has {PROBLEMS} or a GEMM. Give {_FORMATS}.")
 
 
 def _refuse_lookalike(line: str, place: str) -> None:
+    if "\0" in line:
+        raise InputError(f"{place}: this is not UTF-8 text. Give {_FORMATS}.")
+    if _BENCH_OUTPUT.search(line):
+        raise InputError(f"{place}: this is what a bench tool prints. Give {_FORMATS}.")
     if _LIBRARY_LOGIC.match(line):
         raise InputError(
             f"{place}: this is a library logic file, which Tensile writes after tuning. "

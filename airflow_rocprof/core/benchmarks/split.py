@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
 from airflow_rocprof.core.benchmarks.cuts import Shard, cut, shard_seconds
 from airflow_rocprof.core.benchmarks.estimate import Estimator
+from airflow_rocprof.core.benchmarks.memory import collector_paused
 from airflow_rocprof.core.benchmarks.options import SplitOptions
 from airflow_rocprof.core.benchmarks.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
 from airflow_rocprof.core.benchmarks.shard_folder import LocalFolder, checksum, install
@@ -58,6 +59,7 @@ def name_inside(file: Path, folder: Path) -> str | None:
     return file.resolve().name if file.resolve().parent == folder.resolve() else None
 
 
+@collector_paused()
 def plan_split(benchmark: Path, options: SplitOptions, timings: Timings | None = None) -> Split:
     """Make the shards and their plan, and write nothing."""
     source = read_benchmark(benchmark)

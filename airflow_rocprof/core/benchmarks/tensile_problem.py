@@ -1,6 +1,7 @@
 """A Tensile problem type, and the ``Shape`` of each of its sizes."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,8 @@ from airflow_rocprof.core.shapes import Shape
 LEADING_DIMENSIONS = 4
 _LEADING_ORDER = "dcab"
 _ON_BY_DEFAULT = ("UseBeta", "StridedBatched")
-_INDEX_SETTINGS = ("IndexAssignmentsA", "IndexAssignmentsB", "NumIndicesC")
+# Tensile works these out for a GEMM, but a problem type copied from a library logic has them.
+_DERIVED = re.compile(r"(Num|Total)?Ind(ex|ices).*|TLU[AB]|Tensor[01]|Tile[AB]|AssignedDerivedParameters")
 # A shape says these in its own words, or they only steer how kernels are built and chosen.
 _NOT_IN_KEY = (
     *("OperationType", "TransposeA", "TransposeB", "Batched", "HighPrecisionAccumulate", "F32XdlMathOp"),
@@ -123,7 +125,7 @@ class ProblemType:
     def _features(self) -> dict[str, Any]:
         features: dict[str, Any] = {} if self.is_gemm else {"OperationType": self.operation}
         for name, value in self._settings.items():
-            if name in _NOT_IN_KEY or (self.is_gemm and name in _INDEX_SETTINGS):
+            if name in _NOT_IN_KEY or (self.is_gemm and _DERIVED.fullmatch(str(name))):
                 continue
             if is_off(value) == (name in _ON_BY_DEFAULT):
                 features[name] = value

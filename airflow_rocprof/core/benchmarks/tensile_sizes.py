@@ -114,6 +114,8 @@ def _read_range(value: Any, problem: ProblemType) -> list[Dimension]:
     dimensions: list[Dimension] = []
     count = 1
     for index, spec in enumerate(specs):
+        if spec == -1 and index >= rank:
+            spec = [-1]
         if spec in range(index):
             dimensions.append(int(spec))
             continue

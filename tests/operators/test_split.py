@@ -1,0 +1,92 @@
+import json
+import uuid
+from types import SimpleNamespace
+
+import pytest
+from airflow.sdk import ObjectStoragePath
+from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.io import attach
+from fsspec.implementations.memory import MemoryFileSystem
+
+from airflow_rocprof.core.benchmarks import read_benchmark
+from airflow_rocprof.core.results.measurements import Measurement, write_measurements
+from airflow_rocprof.operators import BenchmarkSplitOperator
+from tests.support import EXAMPLE
+
+
+def execute(**arguments):
+    context = {"ti": SimpleNamespace(xcom_push=lambda key, value: None)}
+    return BenchmarkSplitOperator(task_id="split", **arguments).execute(context)
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    monkeypatch.setitem(vars(attach("memory")), "fs", MemoryFileSystem())
+    root = ObjectStoragePath(f"memory://{uuid.uuid4().hex}/folder")
+    (root / "example.yaml").write_bytes(EXAMPLE.read_bytes())
+    return root
+
+
+def test_templated_arguments_give_a_list_to_map_over(run_dag, tmp_path):
+    run = run_dag(f"""
+        from airflow.sdk import DAG, task
+        from airflow_rocprof.operators import BenchmarkSplitOperator
+
+        @task
+        def size_of(shard):
+            return len(open(shard).read())
+
+        with DAG(DAG_ID, params={{"count": 2, "once": True}}) as dag:
+            split = BenchmarkSplitOperator(
+                task_id="split",
+                benchmark={str(EXAMPLE)!r},
+                out={str(tmp_path)!r} + "/{{{{ dag.dag_id }}}}",
+                shards="{{{{ params.count }}}}",
+                single_kernel="{{{{ params.once }}}}",
+            )
+            size_of.expand(shard=split.output)
+    """)
+    assert run.xcom("split") == [str(tmp_path / run.dag_id / f"example_0{index}.yaml") for index in (0, 1)]
+    assert run.states("size_of") == ["success"] * 2
+
+
+def test_in_a_store_an_older_split_is_replaced_and_other_files_stay(bucket):
+    arguments = {"benchmark": f"{bucket}/example.yaml", "out": f"{bucket}/plan"}
+    assert len(execute(sizes_per_shard=1, **arguments)) == 12
+    (bucket / "plan/example_42.yaml").write_text("mine")
+    assert execute(devices=[3, 1], **arguments) == [f"{bucket}/plan/example_gpu{n}.yaml" for n in (3, 1)]
+    names = {path.name for path in (bucket / "plan").iterdir()}
+    assert names == {"example_gpu1.yaml", "example_gpu3.yaml", "example_42.yaml", "plan.json"}
+
+
+def test_timings_come_from_a_package_in_a_store(bucket, tmp_path):
+    write_measurements(
+        [Measurement(shape, 1e9) for shape in read_benchmark(EXAMPLE).shapes()], tmp_path / "m"
+    )
+    (bucket / "last.rpdb/measurements.csv").write_bytes((tmp_path / "m").read_bytes())
+    (bucket / "last.rpdb/manifest.json").write_text("{}")
+    execute(benchmark=EXAMPLE, out=tmp_path, shards=3, single_kernel=True, timings=f"{bucket}/last.rpdb")
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    assert plan["timings"] == "last.rpdb"
+    assert [shard["estimated_seconds"] for shard in plan["shards"]] == [4, 4, 4]
+
+
+def test_unreadable_timings_cost_only_the_balance(tmp_path):
+    execute(benchmark=EXAMPLE, out=tmp_path, shards=2, timings=tmp_path / "gone.rpdb")
+    assert json.loads((tmp_path / "plan.json").read_text())["timings"] is None
+
+
+def test_a_plan_too_long_to_map_over_is_not_published(tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__MAX_MAP_LENGTH", "11")
+    with pytest.raises(AirflowFailException, match=r"12 shards.*Raise sizes_per_shard.*max_map_length"):
+        execute(benchmark=EXAMPLE, out=tmp_path / "out", sizes_per_shard=1)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [({}, "exactly one"), ({"shards": "many"}, "shards"), ({"shards": "0"}, "1 or more")],
+)
+def test_wrong_arguments_fail_without_a_retry(tmp_path, arguments, cause):
+    with pytest.raises(AirflowFailException, match=cause):
+        execute(benchmark=EXAMPLE, out=tmp_path, **arguments)
