@@ -37,7 +37,7 @@ class RocpdHook(SqliteHook):
         schema: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(rocpd_conn_id=rocpd_conn_id, **kwargs)
+        super().__init__(rocpd_conn_id=rocpd_conn_id, **kwargs)  # type: ignore[no-untyped-call]
         self.inputs = inputs
         self.schema = schema  # The SQL operators put their "database" here.
 
@@ -64,7 +64,7 @@ class RocpdHook(SqliteHook):
 
     def _host(self) -> str:
         connection = self.get_connection(self.get_conn_id())
-        # Airflow parses rocpd:///a/b.db into the schema "a/b.db", and rocpd://a/b.db into a host and a schema.
+        # Airflow takes the path in a URI such as rocpd:///a/b.db for a schema, "a/b.db".
         if connection.schema:
             return f"{connection.host or ''}/{connection.schema}"
         if not connection.host:

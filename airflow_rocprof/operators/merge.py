@@ -74,7 +74,7 @@ class RpdbMergeOperator(BaseOperator):
         return inputs
 
     def _upload(self, workspace: Workspace, written: list[Path]) -> list[str]:
-        """``merge`` saw only copies, so the store's inputs are protected, and its stale files removed, here."""
+        """``merge`` saw only copies, so it has neither protected the inputs nor removed stale files."""
         folder, out_name = storage.parent_of(self.out), storage.name_of(self.out)
         targets = {storage.join(folder, file.name): file for file in written}
         names = [name for name in storage.list_names(folder) if place_of(name, out_name) is not None]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_rocprof.core.errors import RocprofError
 from airflow_rocprof.core.progress import Advance
@@ -21,6 +21,16 @@ from airflow_rocprof.core.rocpd.views import base_view
 log = logging.getLogger(__name__)
 
 _NOT_SQLITES_OWN = "tbl_name != 'sqlite_sequence'"
+
+
+class _Statement(NamedTuple):
+    kind: str
+    name: str
+    sql: str
+
+
+_Schema = dict[str, list[_Statement]]
+"""By table: what makes the table, and then its indexes and triggers."""
 
 
 def merge_sources(
@@ -37,7 +47,7 @@ def merge_sources(
     The caller sees to the cap on partitions (``cut``) and to versions (``by_version``), and discards
     ``target`` after a failure.
     """
-    merger = _Merger(target, keep if scrub else None, advance)
+    merger = _Merger(target, _page_size(sources), keep if scrub else None, advance)
     for source in sources:
         with sqlite.blaming(source.path, writing=target):
             merger.add(source)
@@ -47,50 +57,67 @@ def merge_sources(
     return merger.row_counts
 
 
+def _page_size(sources: Sequence[Source]) -> int:
+    """Large pages halve the time of a copy, but even an empty table takes one. Allow that a few percent."""
+    tables = sum(len(partition.tables) for source in sources for partition in source.partitions)
+    affordable = sum(source.size for source in sources) / (20 * tables)
+    return next((size for size in (65536, 32768, 16384, 8192) if size <= affordable), 4096)
+
+
 class _Merger:
     """Each CREATE costs SQLite a pass over the whole schema. So the entries of finished tables wait here,
     outside the file, while their pages stay in it. That keeps the time linear in the number of inputs."""
 
-    def __init__(self, target: Path, keep: Sequence[str] | None, advance: Advance) -> None:
+    def __init__(self, target: Path, page_size: int, keep: Sequence[str] | None, advance: Advance) -> None:
         self.target = target
+        self.page_size = page_size
         self.keep = keep
         self.advance = advance
         self.row_counts: dict[str, int] = {}
         self.entries: list[Any] = []
+        self.triggers: list[Any] = []
         self.names: set[str] = set()
         self.bases: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
         self.views: dict[str, str] = {}
 
     def add(self, source: Source) -> None:
         with closing(sqlite.connect_draft(self.target)) as db:
+            db.execute(f"PRAGMA page_size = {self.page_size}")
+            db.execute("PRAGMA ignore_check_constraints = ON")
             db.execute("ATTACH ? AS source", (sqlite.frozen_uri(source.settled),))
             statements = self._read_schema(db)
             db.execute("BEGIN")
             for partition in source.partitions:
                 self._copy_partition(db, partition, statements, source.size / len(source.partitions))
+                self._set_entries_aside(db)
             for table in source.extra_tables:
                 self._copy_extra(db, table, statements, source.path)
             self._set_entries_aside(db)
             db.execute("COMMIT")
 
     def finish(self) -> None:
+        for base, tables in self.bases.items():
+            if len(set(tables.values())) > 1:
+                log.warning(
+                    "The profiles' %s tables differ in their columns. Missing ones read as NULL.", base
+                )
         with closing(sqlite.connect_draft(self.target)) as db:
             db.execute("BEGIN")
             views = self.views | {base: base_view(base, tables) for base, tables in self.bases.items()}
             db.execute("PRAGMA writable_schema = ON")
             self.entries += [("view", name, name, 0, sql) for name, sql in views.items() if self._claim(name)]
-            db.executemany("INSERT INTO sqlite_master VALUES (?, ?, ?, ?, ?)", self.entries)
+            db.executemany("INSERT INTO sqlite_master VALUES (?, ?, ?, ?, ?)", self.entries + self.triggers)
             db.execute("COMMIT")
 
-    def _read_schema(self, db: Connection) -> dict[str, list[tuple[str, str, str]]]:
-        """Note the source's views, and return the kind, name and SQL of everything else, by table."""
+    def _read_schema(self, db: Connection) -> _Schema:
+        """Note the source's views, and return all else."""
         statements = defaultdict(list)
         for kind, name, table, sql in db.execute(
             "SELECT type, name, tbl_name, sql FROM source.sqlite_master"
             " WHERE sql NOT NULL ORDER BY type != 'table'"
         ):
             if kind != "view":
-                statements[table].append((kind, name, sql))
+                statements[table].append(_Statement(kind, name, sql))
             elif not name.startswith(OPTIQ_PREFIX):
                 self.views.setdefault(name, sql)
         return statements
@@ -101,36 +128,28 @@ class _Merger:
         self.names.add(name.lower())
         return free
 
-    def _copy_partition(
-        self,
-        db: Connection,
-        partition: Partition,
-        statements: dict[str, list[tuple[str, str, str]]],
-        size: float,
-    ) -> None:
+    def _copy_partition(self, db: Connection, partition: Partition, statements: _Schema, size: float) -> None:
         for base in partition.tables:
             table = base + partition.uuid
-            self._copy_table(db, table, statements[table], scrub=base == PROCESSES)
+            self._create(db, table, statements[table])
+            self._fill(db, table, self.keep if base == PROCESSES else None)
             self.bases[base][table] = tuple(sqlite.columns_of(db, table))
             self.advance(size / len(partition.tables))
 
-    def _copy_table(
-        self, db: Connection, table: str, statements: list[tuple[str, str, str]], *, scrub: bool = False
-    ) -> None:
+    def _create(self, db: Connection, table: str, statements: list[_Statement]) -> None:
         for kind, name, sql in statements:
             if not self._claim(name) and kind != "table":
                 continue
             if kind == "trigger":  # Kept, but it must not fire on the copy.
-                self.entries.append((kind, name, table, 0, sql))
+                self.triggers.append((kind, name, table, 0, sql))
             else:
                 db.execute(sql)
+
+    def _fill(self, db: Connection, table: str, keep: Sequence[str] | None = None) -> None:
+        """Copy the rows. Given ``keep``, their environments are scrubbed on the way."""
         self.row_counts[table] = sqlite.count_rows(db, table, "source")
         into, origin = f"INSERT INTO main.{quote(table)}", f"FROM source.{quote(table)}"
-        if (
-            scrub
-            and self.keep is not None
-            and (rows := scrubbed_environments(db, table, self.keep, "source"))
-        ):
+        if keep is not None and (rows := scrubbed_environments(db, table, keep, "source")):
             # The removed values never reach the file, so none can linger in its free space.
             values = ("?" if name == "environment" else quote(name) for name in sqlite.columns_of(db, table))
             db.executemany(f"{into} SELECT {', '.join(values)} {origin} WHERE rowid = ?", rows)
@@ -138,11 +157,10 @@ class _Merger:
             # In exactly this form, SQLite moves the stored records without decoding them.
             db.execute(f"{into} SELECT * {origin}")
 
-    def _copy_extra(
-        self, db: Connection, table: str, statements: dict[str, list[tuple[str, str, str]]], path: Path
-    ) -> None:
+    def _copy_extra(self, db: Connection, table: str, statements: _Schema, path: Path) -> None:
         if table.lower() not in self.names:
-            self._copy_table(db, table, statements[table])
+            self._create(db, table, statements[table])
+            self._fill(db, table)
             return
         name = next(filter(self._claim, (f"{table}_{number}" for number in itertools.count(2))))
         log.warning("Another input has a table %s too. That of %s is kept as %s.", table, path, name)
@@ -153,6 +171,7 @@ class _Merger:
         self.entries += db.execute(f"SELECT * FROM main.sqlite_master WHERE {_NOT_SQLITES_OWN}")
         db.execute("PRAGMA writable_schema = ON")
         db.execute(f"DELETE FROM main.sqlite_master WHERE {_NOT_SQLITES_OWN}")
+        db.execute("PRAGMA writable_schema = OFF")
 
 
 def _check_counts(target: Path, expected: dict[str, int]) -> None:

@@ -85,7 +85,7 @@ def _publish(drafts: list[Path], targets: list[Path], stale: set[Path]) -> None:
             shutil.move(draft, renames.enter_context(staged(target)))
         # SQLite would play an old file's journal into the new one.
         for path in (*targets, *stale):
-            for journal in sidecars(path):
+            for journal in sidecars(path.resolve()):
                 journal.unlink(missing_ok=True)
     for path in stale:
         path.unlink(missing_ok=True)

@@ -40,6 +40,7 @@ def connect_draft(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path.absolute().as_uri(), uri=True, isolation_level=None)
     connection.execute("PRAGMA synchronous = OFF")
     connection.execute("PRAGMA journal_mode = OFF")
+    connection.execute("PRAGMA secure_delete = OFF")
     return connection
 
 
@@ -62,8 +63,9 @@ def blaming(path: Path, writing: Path | None = None) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in _HOST_FAULTS and writing:
+        detailed = getattr(error, "sqlite_errorcode", 0)
+        code = detailed & 0xFF
+        if code in _HOST_FAULTS and writing and detailed != sqlite3.SQLITE_IOERR_READ:
             raise RocprofError(f"Cannot write {writing}: {error}. Check the free space there.") from error
         if code in _HOST_FAULTS:
             raise RocprofError(f"Cannot read {path}: {error}.") from error

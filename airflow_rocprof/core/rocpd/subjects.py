@@ -3,6 +3,7 @@
 The views of a merged file join unions of every partition's tables, which is many times slower.
 """
 
+import re
 from dataclasses import dataclass
 from sqlite3 import Connection
 from typing import Literal
@@ -18,9 +19,9 @@ class Subject:
     """In the SQL, ``{x}`` stands for the partition's table ``rocpd_x``."""
 
     table: str
-    """Where this is missing or empty, there is nothing to summarise."""
+    """Where this is missing, there is nothing to summarise."""
     values: str
-    """Selects ``name_id``, ``agent_id``, ``counter`` and ``value``, once per call."""
+    """Selects ``name_id`` and ``value`` once per call, with ``agent_id`` and ``counter`` where they apply."""
     names: str
     """Selects the name that ``name_id`` stands for."""
 
@@ -31,13 +32,13 @@ _STRING = "SELECT string FROM {string} WHERE id = name_id"
 SUBJECTS: dict[SubjectName, Subject] = {
     "kernels": Subject(
         "rocpd_kernel_dispatch",
-        "SELECT kernel_id AS name_id, agent_id, NULL AS counter, end - start AS value FROM {kernel_dispatch}",
+        "SELECT kernel_id AS name_id, agent_id, end - start AS value FROM {kernel_dispatch}",
         _KERNEL_NAME,
     ),
     # A copy belongs to the GPU that it goes to, or else to the agent that it comes from.
     "copies": Subject(
         "rocpd_memory_copy",
-        """SELECT name_id, NULL AS counter, end - start AS value,
+        """SELECT name_id, end - start AS value,
                   iif(dst_agent_id IN (SELECT id FROM {info_agent} WHERE type = 'GPU'),
                       dst_agent_id, src_agent_id) AS agent_id
            FROM {memory_copy}""",
@@ -46,20 +47,21 @@ SUBJECTS: dict[SubjectName, Subject] = {
     # The other regions are the user's markers, which enclose calls and would count their time twice.
     "api": Subject(
         "rocpd_region",
-        """SELECT name_id, NULL AS agent_id, NULL AS counter, end - start AS value FROM {region}
+        """SELECT name_id, end - start AS value FROM {region}
            WHERE coalesce(event_id, -1) NOT IN (
                SELECT id FROM {event}
                WHERE category_id IN (SELECT id FROM {string} WHERE string LIKE 'MARKER%'))""",
         _STRING,
     ),
     # As in the view counters_collection, a dispatch's value is the sum over the hardware's instances.
+    # A derived counter can be infinite (1e999), and such a reading is left out.
     "counters": Subject(
         "rocpd_pmc_event",
         """SELECT kernel_id AS name_id, dispatch.agent_id, pmc.name AS counter, sum(reading.value) AS value
            FROM {pmc_event} AS reading
            JOIN {info_pmc} AS pmc ON pmc.id = reading.pmc_id
            JOIN {kernel_dispatch} AS dispatch ON dispatch.event_id = reading.event_id
-           WHERE {per_dispatch}
+           WHERE {per_dispatch} AND abs(reading.value) < 1e999
            GROUP BY dispatch.dispatch_id, pmc.name, dispatch.agent_id""",
         _KERNEL_NAME,
     ),
@@ -72,19 +74,21 @@ def moments_query(subject: Subject, connection: Connection, partition: Partition
     Squares of nanoseconds overflow an integer, and in a float they drown a small deviation. So values are
     grouped by their high bits as well, and only the low 16 bits are squared here.
     """
-    agent = "agent_id" if per_agent else "NULL"
-    group = ["name_id", "base"]
+    keys = ["name_id"]
     if per_agent:
-        group.append("agent_id")
+        keys.append("agent_id")
     if subject is SUBJECTS["counters"]:
-        group.append("counter")
+        keys.append("counter")
+    agent, counter = (key if key in keys else "NULL" for key in ("agent_id", "counter"))
+    # The OFFSET keeps SQLite from dissolving the inner query, and then sorting wider rows.
     query = f"""
-        SELECT ({subject.names}), {agent}, counter,
-               base, count(*), sum(value - base), sum((value - base) * (value - base)), min(value), max(value)
-        FROM (SELECT *, value & -65536 AS base FROM ({subject.values}) WHERE value NOT NULL)
-        GROUP BY {", ".join(group)}
+        SELECT ({subject.names}), {agent}, {counter},
+               high << 16, count(*), sum(low), sum(low * low), min(low), max(low)
+        FROM (SELECT {", ".join(keys)}, value >> 16 AS high, value - (value & -65536) AS low
+              FROM ({subject.values}) LIMIT -1 OFFSET 0)
+        GROUP BY {", ".join(keys)}, high HAVING high NOT NULL
     """
-    tables = {base.removeprefix("rocpd_"): partition.table(base) for base in partition.tables}
+    tables = {name: partition.table(f"rocpd_{name}") for name in re.findall(r"{(\w+)}", query)}
     # From schema 3.0.3, the readings of a sampled counter share the table.
     sampled = "sample_id" in columns_of(connection, subject.table + partition.uuid)
-    return query.format(**tables, per_dispatch="reading.sample_id IS NULL" if sampled else "1")
+    return query.format_map(tables | {"per_dispatch": "reading.sample_id IS NULL" if sampled else "1"})

@@ -1,9 +1,11 @@
 """Statistics of kernels, memory copies, API calls or counters."""
 
 import math
+import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -20,6 +22,7 @@ from airflow_rocprof.core.settings import Settings
 
 Grouping = Literal["device", "shard"]
 
+_MAX_THREADS = 8
 _UNKNOWN = "(unknown)"
 _GROUP_COLUMNS = {None: [], "device": ["Hostname", "Device", "Model"], "shard": ["Shard"]}
 _TIME_COLUMNS = ["DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)", "MIN (nsec)", "MAX (nsec)", "STD_DEV"]
@@ -41,15 +44,13 @@ class Statistics:
     minimum: float = math.inf
     maximum: float = -math.inf
 
-    def add(
-        self, base: int, calls: int, excess: float, squares: float, minimum: float, maximum: float
-    ) -> None:
-        """``excess`` and ``squares`` sum up how far the values lie above ``base``, and the squares of that."""
+    def add(self, base: int, calls: int, total: float, squares: float, least: float, most: float) -> None:
+        """Take in calls whose figures were worked out with ``base`` subtracted from each value."""
         self.calls += calls
-        self.total += base * calls + _exact(excess)
-        self.squares += base * base * calls + 2 * base * _exact(excess) + _exact(squares)
-        self.minimum = min(self.minimum, minimum)
-        self.maximum = max(self.maximum, maximum)
+        self.total += base * calls + _exact(total)
+        self.squares += base * base * calls + 2 * base * _exact(total) + _exact(squares)
+        self.minimum = min(self.minimum, base + least)
+        self.maximum = max(self.maximum, base + most)
 
     @property
     def deviation(self) -> float:
@@ -69,6 +70,9 @@ class _Scope(NamedTuple):
 
     group: tuple[str, ...]
     counter: tuple[str, ...]
+
+
+_Reading = tuple[_Scope, str, list[Any]]
 
 
 def summarize(
@@ -92,31 +96,33 @@ def summarize(
     return Summary([*_GROUP_COLUMNS[by], "Name", "Calls", *_TIME_COLUMNS], rows)
 
 
-def _read(
-    sources: list[Source], subject: Subject, by: Grouping | None
-) -> Iterator[tuple[_Scope, str, list[Any]]]:
-    with progress("Summarising", sum(source.size for source in sources)) as advance:
-        for source in sources:
-            if not source.version.startswith("3"):
-                raise InputError(
-                    f"{source.path} has schema {source.version}, and summary reads 3.x. Use query."
-                )
-            with source.connect() as connection:
-                for partition in source.partitions:
-                    if subject.table in partition.tables:
-                        yield from _read_partition(connection, partition, subject, by)
-                    advance(source.size / len(source.partitions))
+def _read(sources: list[Source], subject: Subject, by: Grouping | None) -> Iterator[_Reading]:
+    """SQLite works without Python's lock, so each core takes some of the partitions."""
+    workers = min(_MAX_THREADS, len(os.sched_getaffinity(0)))
+    pieces = [
+        source.only(source.partitions[first::workers])
+        for source in sources
+        for first in range(min(workers, len(source.partitions)))
+    ]
+    with ThreadPoolExecutor(workers) as pool, progress("Summarising", len(pieces)) as advance:
+        for readings in pool.map(lambda piece: list(_read_source(piece, subject, by)), pieces):
+            yield from readings
+            advance(1)
 
 
-def _read_partition(
-    connection: sqlite3.Connection, partition: Partition, subject: Subject, by: Grouping | None
-) -> Iterator[tuple[_Scope, str, list[Any]]]:
-    groups = _groups(connection, partition, by)
-    query = moments_query(subject, connection, partition, per_agent=by == "device")
-    for name, agent, counter, *moments in connection.execute(query):
-        group = groups.get(agent, (_UNKNOWN,) * len(_GROUP_COLUMNS[by]))
-        scope = _Scope(group, () if counter is None else (counter,))
-        yield scope, _UNKNOWN if name is None else name, moments
+def _read_source(source: Source, subject: Subject, by: Grouping | None) -> Iterator[_Reading]:
+    if source.version.partition(".")[0] != "3":
+        raise InputError(f"{source.path} has schema {source.version}, and summary reads 3.x only. Use query.")
+    unknown_group = (_UNKNOWN,) * len(_GROUP_COLUMNS[by])
+    with source.connect() as connection:
+        for partition in source.partitions:
+            if subject.table not in partition.tables:
+                continue
+            groups = _groups(connection, partition, by)
+            query = moments_query(subject, connection, partition, per_agent=by == "device")
+            for name, agent, counter, *moments in connection.execute(query):
+                scope = _Scope(groups.get(agent, unknown_group), () if counter is None else (counter,))
+                yield scope, _UNKNOWN if name is None else name, moments
 
 
 def _groups(
