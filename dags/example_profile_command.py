@@ -5,7 +5,7 @@ from datetime import timedelta
 from airflow.sdk import DAG
 
 from airflow_rocprof.operators import GpuProfileOperator
-from airflow_rocprof.sensors.gpu_available import GpuAvailableSensor
+from airflow_rocprof.sensors import GpuAvailableSensor
 
 RESULTS = "{{ var.value.get('rocprof_command_dir', '~/rocprof-results/commands') }}"
 

@@ -111,10 +111,10 @@ def _peek(path: Path) -> Iterator[int]:
 
 
 def _open_or_create(path: Path) -> int:
-    for folder in reversed(path.absolute().parents):
+    for folder in reversed(path.parents):
         with contextlib.suppress(FileExistsError):
             folder.mkdir()
-            folder.chmod(0o1777 if folder == path.absolute().parent else 0o755)
+            folder.chmod(0o1777 if folder == path.parent else 0o755)
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:
