@@ -114,7 +114,14 @@ def test_ten_times_the_shapes_take_at_most_twelve_times_as_long(tmp_path):
         for night in range(HISTORY_NIGHTS + 1):
             write_measurements(simulation.rows(), tmp_path / str(copies) / f"{night:02}.csv")
 
-    rounds = [(seconds_to_compare(tmp_path / "1"), seconds_to_compare(tmp_path / "10")) for _ in range(3)]
+    # Both sides of a round take about as long, so that the machine's moods meet them alike.
+    rounds = [
+        (
+            np.mean([seconds_to_compare(tmp_path / "1") for _ in range(10)]),
+            seconds_to_compare(tmp_path / "10"),
+        )
+        for _ in range(2)
+    ]
     small, large = np.min(rounds, axis=0)
 
     print(

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
@@ -16,9 +16,10 @@ from airflow_rocprof.core.shapes import Shape
 MEASUREMENTS_FILE = "measurements.csv"
 _REQUIRED = ("data_type", "transpose_a", "transpose_b", "m", "n", "batch", "k", "ns")
 _COLUMNS = (*_REQUIRED, "problem_key", "kernel", "call_count", "device_model", "method", "shard")
+_LABELS = tuple(name for name in _COLUMNS if name != "ns")
 
 _HEADER_WITHIN_LINES = 20
-_TRANSPOSES = {"0": 0, "n": 0, "false": 0, "1": 1, "t": 1, "true": 1}
+_TRANSPOSE_WORDS = {"n": "0", "false": "0", "t": "1", "true": "1"}
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "null", "none")
 # A spreadsheet runs such a cell unless an apostrophe comes first. Reading takes that one off again.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -101,46 +102,47 @@ class _RowParser:
         self._width = len(names)
         self._least_width = 1 + max(names.index(name) for name in _REQUIRED)
         self._decimal_comma = delimiter == ";"
+        self._ns_place = names.index("ns")
         # An absent column points at the empty cell that ``parse`` appends.
-        places = {name: names.index(name) if name in names else -1 for name in _COLUMNS}
-        self._shape_cells = itemgetter(*(places[name] for name in Shape.__struct_fields__))
-        self._other_cells = itemgetter(*(places[name] for name in Measurement.__struct_fields__[1:]))
-        self._shapes: dict[tuple[str, ...], Shape] = {}
+        self._label_cells = itemgetter(*(names.index(name) if name in names else -1 for name in _LABELS))
+        self._last: tuple[tuple[str, ...], Measurement] | None = None
 
     def parse(self, cells: list[str]) -> Measurement | None:
-        """None for an empty row, a comment, or the header again where files were joined."""
+        """None for a row without a time, a comment, or the header again where files were joined."""
         if not "".join(cells).strip() or cells[0].startswith("#"):
             return None
         if len(cells) < self._least_width or "".join(cells[self._width :]).strip():
             raise ValueError(f"the row has {len(cells)} cells, and the header {self._width}")
         cells += [""] * max(1, self._width + 1 - len(cells))
-        ns, kernel, calls, device_model, method, shard = self._other_cells(cells)
-        key = self._shape_cells(cells)
-        if (shape := self._shapes.get(key)) is None:
-            if _column_name(ns) == "ns":
-                return None
-            shape = self._shapes[key] = self._shape(*key)
-        call_count = None if calls.strip().lower() in _BLANKS else self._whole("call_count", calls)
-        time = math.nan if ns.strip().lower() in _BLANKS else self._number("ns", ns)
+        labels, ns = self._label_cells(cells), cells[self._ns_place].strip()
+        if ns.lower() in _BLANKS or ns.lower() == "ns":
+            return None
+        # A repeat differs from the row before it in its time alone.
+        if self._last is None or self._last[0] != labels:
+            self._last = labels, self._without_time(dict(zip(_LABELS, labels, strict=True)))
+        return msgspec.structs.replace(self._last[1], ns=self._number("ns", ns))
+
+    def _without_time(self, cells: Mapping[str, str]) -> Measurement:
+        if not (data_type := _text(cells["data_type"]).lower()):
+            raise ValueError("data_type is empty")
+        transpose_a, transpose_b = (self._flag(name, cells[name]) for name in ("transpose_a", "transpose_b"))
+        m, n, batch, k = (self._whole(name, cells[name]) for name in ("m", "n", "batch", "k"))
+        calls = cells["call_count"].strip()
         return Measurement(
-            shape, time, _text(kernel), call_count, _text(device_model), _text(method), _text(shard)
+            shape=Shape(data_type, transpose_a, transpose_b, m, n, batch, k, _text(cells["problem_key"])),
+            ns=math.nan,
+            kernel=_text(cells["kernel"]),
+            call_count=None if calls.lower() in _BLANKS else self._whole("call_count", calls),
+            device_model=_text(cells["device_model"]),
+            method=_text(cells["method"]),
+            shard=_text(cells["shard"]),
         )
 
-    def _shape(
-        self, data_type: str, a: str, b: str, m: str, n: str, batch: str, k: str, problem_key: str
-    ) -> Shape:
-        if not data_type.strip():
-            raise ValueError("data_type is empty")
-        return Shape(
-            _text(data_type).lower(),
-            _transpose("transpose_a", a),
-            _transpose("transpose_b", b),
-            self._whole("m", m),
-            self._whole("n", n),
-            self._whole("batch", batch),
-            self._whole("k", k),
-            _text(problem_key),
-        )
+    def _flag(self, column: str, cell: str) -> int:
+        value = self._number(column, _TRANSPOSE_WORDS.get(cell.strip().lower(), cell))
+        if value not in (0, 1):
+            raise ValueError(f"{column} must be 0 or 1, not {cell!r}")
+        return int(value)
 
     def _whole(self, column: str, cell: str) -> int:
         value = self._number(column, cell)
@@ -163,13 +165,7 @@ class _RowParser:
             raise ValueError(f"{column} must be a plain number, not {cell!r}") from None
 
 
-def _transpose(column: str, cell: str) -> int:
-    if (value := _TRANSPOSES.get(cell.strip().lower().removesuffix(".0"))) is None:
-        raise ValueError(f"{column} must be 0 or 1, not {cell!r}")
-    return value
-
-
 @lru_cache(maxsize=4096)
 def _text(cell: str) -> str:
     """Cached, so that the many rows with one kernel name share one string."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell.strip()
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell.replace("\xa0", " ").strip()

@@ -23,7 +23,7 @@ from airflow_rocprof.core.results.compare.noise import (
 FALSE_ALARM_CHANCE = 0.01
 """The chance that noise alone makes any shape of a run regress."""
 
-_SMALLEST_PEER_GROUP = 32
+_SMALLEST_PEER_GROUP = 64
 _MOST_PEER_GROUPS = 4
 
 
@@ -61,6 +61,7 @@ class Baseline:
         self._steps = np.full(size, np.nan)
         self._recoveries = np.zeros(size, dtype=bool)
         self._was_slower = np.zeros(len(series), dtype=bool)
+        self._was_faster = np.zeros(len(series), dtype=bool)
         self._nights: list[Night] = []
         self._last_normal = np.full(len(series), -1)
 
@@ -93,13 +94,14 @@ class Baseline:
         else:
             slower, faster = self._stored_departures(night, times)
         steps = times - self._recent[:, -1]
-        # A step up into a regression is no noise. Had it been, the steps back down will show it.
-        steps[night.accepted | (slower & (steps > 0))] = np.nan
+        # A step up, into a regression or out of an improvement, is no noise. Else the steps down show it.
+        steps[night.accepted | ((steps > 0) & (slower | self._was_faster))] = np.nan
         _push(self._steps, steps, measured)
         _push(self._recoveries, (steps < 0) & (faster | (self._was_slower & ~slower)), measured)
         _push(self._good, times, measured & ~slower)
         _push(self._recent, times, measured)
         self._was_slower[measured] = slower[measured]
+        self._was_faster[measured] = faster[measured]
         self._last_normal[measured & ~slower & ~faster] = len(self._nights)
         self._nights.append(night)
 

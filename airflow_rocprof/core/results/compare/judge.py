@@ -139,8 +139,8 @@ def _plot_rank(entry: ShapeVerdict) -> tuple[bool, bool, float]:
 def _notes_on_history(verdicts: Verdicts, current: Night, history: History) -> Iterator[str]:
     if weak := sum(entry.weak for entry in verdicts.values()):
         yield (
-            f"The verdicts on {weak} of {len(verdicts)} shapes are weaker: with a baseline of fewer than "
-            f"{_NIGHTS_FOR_OWN_NOISE} nights, they borrow their noise from similar shapes."
+            f"The verdicts on {weak} of {len(verdicts)} shapes are weaker: their baseline has fewer than "
+            f"{_NIGHTS_FOR_OWN_NOISE} nights. A short history borrows its noise from similar shapes."
         )
     earlier = " or ".join(map(str, history.other_setups))
     judged = {series.setup for series, entry in verdicts.items() if entry.change is not None}

@@ -2,14 +2,15 @@
 
 import hashlib
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, Plan
@@ -27,7 +28,7 @@ _REPEATS_TO_SPOT_STALLS = 4
 _STALL_FACTOR = 2
 
 
-class Setup(NamedTuple):
+class Setup(msgspec.Struct, frozen=True, gc=False):
     """Where and how something was measured."""
 
     device_model: str
@@ -76,14 +77,15 @@ def marker_of(package: Path) -> Path:
 
 def nightly_timings(rows: Iterable[Measurement]) -> dict[Series, Measurement]:
     """The median of each shape's repeats. Of several kernels, or shards, the fastest counts."""
-    repeats = defaultdict(list)
-    for row in rows:
-        repeats[row.shape, row.device_model, row.method, row.kernel, row.shard].append(row)
+    # Tuples, because a list per shape keeps the garbage collector busy.
+    repeats: dict[Measurement, tuple[float, ...]] = {}
+    for labels, run in groupby(rows, key=lambda row: replace(row, ns=0)):
+        repeats[labels] = (*repeats.get(labels, ()), *(row.ns for row in run))
     timings: dict[Series, Measurement] = {}
-    for group in repeats.values():
-        series, ns = series_of(group[0]), _typical(sorted(row.ns for row in group))
+    for labels, times in repeats.items():
+        series, ns = series_of(labels), _typical(sorted(times))
         if series not in timings or ns < timings[series].ns:
-            timings[series] = msgspec.structs.replace(group[0], ns=ns)
+            timings[series] = replace(labels, ns=ns)
     return timings
 
 
@@ -109,7 +111,7 @@ def read_night(path: Path) -> Night:
     for entry in verdicts:
         # The CSV keeps a spike that a second measurement has corrected.
         if entry.recheck and entry.ns and (timing := timings.get(series := series_of(entry))):
-            timings[series] = msgspec.structs.replace(timing, ns=entry.ns)
+            timings[series] = replace(timing, ns=entry.ns)
     exceptions = {series_of(e): e for e in verdicts if e.verdict in ("regressed", "improved", "missing")}
     return Night(
         timings=timings,
@@ -129,7 +131,7 @@ def read_shard_results(folders: Sequence[Path], plan_dir: Path | None = None) ->
     for folder in folders:
         result = read_document(ShardResult, folder / RESULT_FILE)
         results[result.name] = result
-        rows += [msgspec.structs.replace(row, shard=result.name) for row in read_measurements(folder)]
+        rows += [replace(row, shard=result.name) for row in read_measurements(folder)]
     missing = [entry.shape for result in results.values() for entry in result.missing]
     plan = read_document(Plan, plan_dir / PLAN_FILE) if plan_dir else None
     if plan and plan_dir:

@@ -21,9 +21,11 @@ _DISTANCES = np.geomspace(0.001, 8.0, 240)
 _TAILS = np.array([[math.erfc(far / level / math.sqrt(2)) / 2 for far in _DISTANCES] for level in _LEVELS])
 """For each level, the chance of going beyond each distance in one direction."""
 
-# Where nothing is known: about 1%, and rarely under 0.3% or over 3%.
-_ASSUMED = np.exp(-0.5 * (np.log(_LEVELS / 0.01) / 0.6) ** 2)
-_ASSUMED /= _ASSUMED.sum()
+_AROUND = np.exp(-0.5 * (np.log(_LEVELS[:, None] / _LEVELS) / 0.6) ** 2)
+_AROUND /= _AROUND.sum(axis=1, keepdims=True)
+"""For each level, a guess that is near it: rarely less than a third, or more than three times as much."""
+_ASSUMED = _AROUND[np.searchsorted(_LEVELS, 0.009)]
+"""Where nothing is known, about 1%."""
 
 _FIT_ROUNDS = 50
 _OUTLIER_MEDIANS = 9
@@ -84,11 +86,13 @@ def estimate_noise(steps: Floats, tonight: Floats, peers: Iterable[Indices], sma
     hints = _noise_in(np.where(has_steps, np.nan, tonight), smallest)
     informative = has_steps | np.isfinite(hints)
     evidence = np.where(has_steps[:, None], own, _likelihoods(hints[:, None]))
-    doubt = 1 / (1 + informative.sum())
+    doubt = 1 / max(1, informative.sum())
     common = np.tile(_ASSUMED, (len(steps), 1))
     for group in peers:
         if len(witnesses := group[informative[group]]):
-            common[group] = (1 - doubt) * _fit_levels(evidence[witnesses]) + doubt * _ASSUMED
+            shares = _fit_levels(evidence[witnesses])
+            # The next shape may be unlike all that were seen, the more so the fewer they are.
+            common[group] = shares + doubt * (shares @ _AROUND + _ASSUMED)
     chances = common * own
     return Noise(chances / chances.sum(axis=1, keepdims=True))
 

@@ -1,0 +1,37 @@
+import json
+import subprocess
+import sys
+
+from airflow_rocprof.core.results.measurements import write_measurements
+from tests.nights import SHAPES, Nightly, rows
+
+
+def test_alone_it_fails_without_a_retry_or_only_warns(run_dag, tmp_path):
+    history = Nightly(tmp_path / "gemms")
+    history.run()
+    write_measurements(rows({3: 1.2, 5: 1.6}), tmp_path / "slow.csv")
+
+    run = run_dag(f"""
+        from airflow.sdk import DAG
+        from airflow_rocprof.operators import RegressionCheckOperator
+
+        arguments = dict(current="{{{{ params.folder }}}}/slow.csv", baseline={str(history.folder)!r})
+        with DAG(DAG_ID, params={{"folder": {str(tmp_path)!r}}}, default_args={{"retries": 2}}) as dag:
+            RegressionCheckOperator(task_id="strict", out={str(tmp_path / "verdicts.json")!r}, **arguments)
+            RegressionCheckOperator(task_id="lenient", on_regression="warn", min_change=0.3, **arguments)
+    """)
+
+    assert (run.states("strict"), run.column("try_number", "strict")) == (["failed"], [1])
+    worst, second = run.xcom("strict", "error").splitlines()[1:3]
+    assert worst.startswith(f"regressed: {SHAPES[5]}: +")
+    assert second.startswith(f"regressed: {SHAPES[3]}: +")
+    assert len(json.loads((tmp_path / "verdicts.json").read_text())["verdicts"]) == 12
+    assert run.states("lenient") == ["success"]
+    assert run.xcom("lenient")["counts"]["regressed"] == 1
+
+
+def test_reading_nights_does_not_import_numpy():
+    modules = ", ".join(f"airflow_rocprof.core.results.compare.{name}" for name in ("history", "accepting"))
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, {modules}; sys.exit('numpy' in sys.modules)"], check=True
+    )

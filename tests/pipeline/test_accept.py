@@ -1,0 +1,57 @@
+import json
+import uuid
+from pathlib import Path
+
+import pytest
+from airflow.sdk.io import attach
+from fsspec.implementations.memory import MemoryFileSystem
+
+from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.pipeline.accept import find_package
+from tests.nights import Nightly, package_name, rows, write_package
+from tests.support import ROOT
+
+NAME = package_name(0)
+
+
+def test_triggering_the_dag_with_a_name_makes_that_night_the_new_normal(run_dag, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__ROCPROF__RESULTS_ROOT", str(tmp_path))
+    history = Nightly(tmp_path / "gemms")
+    history.run()
+    assert not history.run({0: 1.5}).passed
+
+    run = run_dag(ROOT / "dags" / "rocprof_accept.py", run_conf={"package": package_name(1), "reason": "ok"})
+
+    assert run.xcom("accept") == f"{history.packages[1]}.accepted"
+    assert json.loads(Path(run.xcom("accept")).read_text())["reason"] == "ok"
+    assert history.run({0: 1.5}).passed
+
+
+def test_a_package_is_found_by_its_name_its_path_or_its_location(tmp_path):
+    package = write_package(tmp_path / "gemms" / NAME, rows())
+
+    for choice in (NAME, f" {package.stem} ", f"gemms/{NAME}/", str(package), f"file://{package}"):
+        assert find_package(choice, tmp_path) == str(package)
+
+
+@pytest.mark.parametrize("choice", ["../other.rpdb", "{outside}", "link.rpdb", "absent.rpdb", "", "a\0b"])
+def test_nothing_outside_the_root_can_be_named(tmp_path, choice):
+    outside = write_package(tmp_path / "other.rpdb", rows())
+    (tmp_path / "root").mkdir()
+    (tmp_path / "root" / "link.rpdb").symlink_to(outside)
+
+    with pytest.raises(InputError, match="is not a package under"):
+        find_package(choice.format(outside=outside), tmp_path / "root")
+
+
+def test_the_same_holds_in_an_object_store(monkeypatch):
+    monkeypatch.setitem(vars(attach("memory")), "fs", store := MemoryFileSystem())
+    base = f"memory://bucket/{uuid.uuid4().hex}"
+    for package in (f"root/gemms/{NAME}", "other.rpdb"):
+        store.pipe_file(f"{base}/{package}/manifest.json", b"{}")
+
+    for choice in (NAME, f"{base}/root/gemms/{NAME}"):
+        assert find_package(choice, f"{base}/root") == f"{base}/root/gemms/{NAME}"
+    for choice in ("../other.rpdb", "gemms/../../other.rpdb", f"{base}/other.rpdb"):
+        with pytest.raises(InputError, match="is not a package under"):
+            find_package(choice, f"{base}/root")
