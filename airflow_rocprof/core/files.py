@@ -47,7 +47,7 @@ def staged(target: Path, *, replace: bool = True) -> Iterator[Path]:
     """
     if target.exists() and not (target.is_file() or target.is_dir()):
         raise InputError(f"{target} is neither a file nor a folder, so it cannot be an output.")
-    target = target.resolve()
+    target = _real(target)
     with _work_folder(target.parent, STAGING_PREFIX, mode=0o777) as staging:
         draft = staging / "new"
         yield draft
@@ -64,7 +64,15 @@ def staged(target: Path, *, replace: bool = True) -> Iterator[Path]:
 
 def recover(target: Path) -> None:
     """Clear, or undo, what killed runs left beside ``target``. ``staged`` does so by itself."""
-    _clear_abandoned(target.resolve().parent, STAGING_PREFIX)
+    _clear_abandoned(_real(target).parent, STAGING_PREFIX)
+
+
+def _real(path: Path) -> Path:
+    """Where a link leads, so that an output goes through it as a plain write would."""
+    try:
+        return path.resolve()
+    except RuntimeError:
+        raise InputError(f"{path} is a loop of links.") from None
 
 
 def _settle(path: Path, folder_mode: int) -> None:

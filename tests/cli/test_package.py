@@ -2,6 +2,7 @@ import re
 import shutil
 
 import pytest
+import yaml
 
 from tests.core.results.package.samples import (
     dispatches_of,
@@ -12,7 +13,8 @@ from tests.core.results.package.samples import (
     manifest_of,
 )
 from tests.profiles import SECRET, environments_in, make_profile, rows, snapshot
-from tests.support import cli, recorded
+from tests.standins import standin_env
+from tests.support import EXAMPLE, cli, make_sysroot, recorded
 
 
 def test_the_recorded_profiles_become_one_movable_package(tmp_path):
@@ -74,3 +76,19 @@ def test_a_foreign_file_is_named_and_nothing_is_left(tmp_path, name):
 
     assert f"{name} is not a rocpd database" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_what_profile_leaves_of_a_tensile_run_is_packaged(tmp_path):
+    root, result, out = make_sysroot(tmp_path / "root"), tmp_path / "result", tmp_path / "x.rpdb"
+    cli("profile", EXAMPLE, "--out", result, "--sysroot", root, env=standin_env())
+
+    cli("package", result, "--out", out, "--move")
+
+    manifest = manifest_of(out)
+    assert (manifest.status, manifest.shards[0].result.device.kind) == ("complete", "gpu")
+    assert (
+        sorted(file.suffix for file in out.glob("tensile/2_BenchmarkData/*")) == [".csv"] * 2 + [".yaml"] * 2
+    )
+    assert yaml.safe_load((out / "tensile/logic.yaml").read_text())["GlobalParameters"]["KernelTime"]
+    assert [file.name for file in out.rglob("*.db")] == ["merged.db"]
+    assert not result.exists()

@@ -13,6 +13,7 @@ from airflow_rocprof.core.results.verdicts import Comparison
 
 MANIFEST_FILE = "manifest.json"
 REPORT_FILE = "report.html"
+PLAN_FOLDER = "plan"
 PACKAGE_SUFFIX = ".rpdb"
 
 _SUMMARY_LINES = 5

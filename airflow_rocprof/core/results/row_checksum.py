@@ -59,7 +59,9 @@ class _Pages:
         self.most_local = self.usable - 35
 
     def read(self, number: int) -> bytes:
-        return os.pread(self.descriptor, self.usable, (number - 1) * self.size)
+        if number and (page := os.pread(self.descriptor, self.usable, (number - 1) * self.size)):
+            return page
+        raise InputError(f"{self.database} is damaged: it has no page {number}.")
 
     def cells(self, number: int) -> Iterator[bytes]:
         """The cells below a page in rowid order, each backwards. A leaf fills from its end towards its start,

@@ -12,11 +12,11 @@ import msgspec
 from airflow_rocprof import __version__
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError, RocprofError
-from airflow_rocprof.core.files import recover, scratch_folder, staged
+from airflow_rocprof.core.files import STAGING_PREFIX, recover, scratch_folder, staged
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE, REPORT_FILE, Manifest
 from airflow_rocprof.core.results.package import moving, target
 from airflow_rocprof.core.results.package.contents import Contents, gather
-from airflow_rocprof.core.results.package.copying import files_to_keep
+from airflow_rocprof.core.results.package.copying import files_of_result, files_to_keep
 from airflow_rocprof.core.results.package.databases import add_databases, list_databases
 from airflow_rocprof.core.results.package.index import write_index
 from airflow_rocprof.core.results.package.inputs import Inputs, holds_anything, sort_inputs
@@ -77,10 +77,9 @@ def build_package(
     replace = replace or bool(earlier)
     target.check_replaceable(out, replace=replace)
     found = sort_inputs(inputs, without=out if earlier else None)
-    folders = [*found.packages, *found.shard_results, *shard_results, *rechecks]
-    named = [*map(Path, inputs), *filter(None, [plan_dir])]
-    target.check_holds_no_input(out, [*named, *found.databases, *folders])
-    target.check_lies_in_none(out, folders)
+    named = [*map(Path, inputs), *shard_results, *rechecks, *filter(None, [plan_dir])]
+    target.check_holds_no_input(out, [*named, *found.databases, *found.packages, *found.shard_results])
+    target.check_lies_in_none(out, found.packages)
     moved = moving.stamp_files(_files_of(found)) if options.move else {}
     if earlier and earlier.moved:  # Its package has the only copy of what it moved.
         found.packages.insert(0, out)
@@ -122,9 +121,13 @@ def _finish_move(
 
 
 def _files_of(found: Inputs) -> list[Path]:
-    folders = (*found.shard_results, *found.packages)
-    kept = (file for folder in folders for file in files_to_keep(folder).values())
-    return [*found.databases, *found.other_indexes, *kept]
+    files = [*found.databases, *found.other_indexes]
+    for package in found.packages:
+        files += files_to_keep(package).values()
+    for result in found.shard_results:
+        inventory = filter(Path.is_file, result.glob(f"{STAGING_PREFIX}*"))
+        files += [*files_of_result(result).values(), *inventory]
+    return files
 
 
 def _describe(

@@ -1,16 +1,14 @@
 """All that a package will hold, read from wherever it lies now."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from airflow_rocprof.core.benchmarks import TensileConfig, read_benchmark
 from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, BenchmarkInfo, Plan
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.manifest import MANIFEST_FILE, REPORT_FILE, Manifest
+from airflow_rocprof.core.results.manifest import MANIFEST_FILE, PLAN_FOLDER, REPORT_FILE, Manifest
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, write_measurements
 from airflow_rocprof.core.results.package import tensile
 from airflow_rocprof.core.results.package.copying import copy_files, files_to_keep
@@ -28,9 +26,6 @@ from airflow_rocprof.core.results.verify import require_intact
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
 from airflow_rocprof.core.settings import Settings
 
-log = logging.getLogger(__name__)
-
-_PLAN_FOLDER = "plan"
 _EARLIER_FOLDER = "earlier"
 
 
@@ -57,7 +52,7 @@ class Contents:
         rows = (row for shard in self.shards for row in shard.measurements)
         write_measurements(rows, package / MEASUREMENTS_FILE)
         if (package / tensile.DATA_FOLDER).is_dir() and not (package / tensile.LOGIC_CONFIG).exists():
-            _write_logic_config(package)
+            tensile.write_logic_config(package)
 
 
 def gather(found: Inputs, further: Sequence[Shard], plan_dir: Path | None, settings: Settings) -> Contents:
@@ -116,21 +111,9 @@ def _add_plan(contents: Contents, plan_dir: Path) -> None:
     contents.benchmark = plan.benchmark
     contents.shards = apply_plan(contents.shards, plan, plan_dir)
     for name in (PLAN_FILE, *(shard.file for shard in plan.shards)):
-        contents.files[f"{_PLAN_FOLDER}/{Path(name).name}"] = plan_dir / name
+        contents.files[f"{PLAN_FOLDER}/{Path(name).name}"] = plan_dir / name
 
 
 def _place(shard: Shard, name: str) -> str:
     gathered = not shard.record.recheck and tensile.gathered_name(shard.record.name, name, shard.files)
     return gathered or f"{shard.record.folder}/{name}"
-
-
-def _write_logic_config(package: Path) -> None:
-    for plan_file in sorted(package.glob(f"**/{_PLAN_FOLDER}/{PLAN_FILE}"), key=lambda file: len(file.parts)):
-        for shard in read_document(Plan, plan_file).shards[:1]:
-            if isinstance(
-                config := read_benchmark(plan_file.with_name(Path(shard.file).name)), TensileConfig
-            ):
-                tensile.write_logic_config(package, config.document)
-                return
-    log.warning("Without a plan, %s has Tensile's defaults and not your LibraryLogic.", tensile.LOGIC_CONFIG)
-    tensile.write_logic_config(package, {})

@@ -6,7 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from airflow_rocprof.core.files import STAGING_PREFIX
+from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.results.shard_result import LOG_FILE, RESULT_FILE
 
+RESULT_FOLDERS = ("out", "profile", "tries")
+
+_RESULT_FILES = (RESULT_FILE, MEASUREMENTS_FILE, LOG_FILE)
 _BUILD_FOLDERS = ("build", "build_tmp", "0_Build", "1_BenchmarkProblems", "4_LibraryClient", ".rocprofv3")
 # Even a damaged database holds its process's environment, so none gets in as a plain file.
 _DATABASE_ENDINGS = (".db", ".db-wal", ".db-shm", ".db-journal")
@@ -23,6 +28,14 @@ def files_to_keep(folder: Path) -> dict[str, Path]:
             if file.is_file() and not file.is_symlink():
                 kept[str(file.relative_to(folder))] = file
     return dict(sorted(kept.items()))
+
+
+def files_of_result(folder: Path) -> dict[str, Path]:
+    """Like ``files_to_keep``, for a shard result. Its folder may hold the user's own files too."""
+    files = {name: folder / name for name in _RESULT_FILES if (folder / name).is_file()}
+    for subfolder in RESULT_FOLDERS:
+        files |= {f"{subfolder}/{name}": file for name, file in files_to_keep(folder / subfolder).items()}
+    return files
 
 
 def _raise_unless_absent(error: OSError) -> None:

@@ -13,7 +13,6 @@ from airflow_rocprof.core.results.package.batches import Batch, plan_batches
 from airflow_rocprof.core.results.verify import shows_optiq
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.bulk import merge_sources
-from airflow_rocprof.core.rocpd.facts import check_database
 from airflow_rocprof.core.rocpd.layout import PROCESSES
 from airflow_rocprof.core.rocpd.outputs import is_marked, mark, output_paths
 from airflow_rocprof.core.rocpd.scrub import scrubbed_environments
@@ -35,7 +34,7 @@ def add_databases(
     with progress("Writing the databases", sum(source.size for source in sources)) as advance:
         for batch, target in zip(batches, targets, strict=True):
             if _is_ready(batch, keep):
-                check_database(batch[0].settled)
+                _check_pages(batch[0])
                 shutil.copyfile(batch[0].settled, target)
                 advance(batch[0].size)
             else:
@@ -64,7 +63,7 @@ def list_databases(files: Sequence[Path], out: Path, scratch: Path) -> dict[str,
             raise InputError(f"{name!a} is a name that an index cannot hold. Rename the file, or copy it in.")
         if re.search(r"[*?\[']", name):
             log.warning("AMD's Python reader cannot open %s under that name. Copy it in, or rename it.", name)
-        check_database(source.settled)
+        _check_pages(source)
         listed[name] = source.settled
     return listed
 
@@ -76,6 +75,15 @@ def _warn_of_versions(sources: Sequence[Source]) -> None:
             "AMD's tools read one version at a time, so give them the package's databases one by one.",
             " and ".join(versions),
         )
+
+
+def _check_pages(source: Source) -> None:
+    """Have SQLite look at every page of every table. Its ``quick_check`` takes as long as a rebuild."""
+    with source.connect() as connection:
+        connection.execute("PRAGMA cell_size_check = ON")
+        for partition in source.partitions:
+            for base in partition.tables:
+                sqlite.count_rows(connection, base + partition.uuid)
 
 
 def _is_whole(source: Source) -> bool:

@@ -7,7 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
+from airflow_rocprof.core.errors import RocprofError
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE
+from airflow_rocprof.core.results.package.copying import RESULT_FOLDERS
 from airflow_rocprof.core.results.shard_result import RESULT_FILE
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
 from airflow_rocprof.core.rocpd.sqlite import sidecars
@@ -41,16 +43,25 @@ def remove_sources(stamps: Mapping[str, str]) -> None:
     """Remove the files, and each package or shard result that this leaves empty."""
     # Markers go first, so that what is left of a folder never looks whole.
     for file in sorted(still_there(stamps), key=lambda file: file.name not in _MARKERS):
-        for path in (file, *sidecars(file)):
-            path.unlink(missing_ok=True)
+        try:
+            for path in (file, *sidecars(file)):
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            raise RocprofError(
+                f"The package is whole, but {path} cannot be removed: {error.strerror}."
+            ) from error
     for file in map(_path, stamps):
         if file.exists():
             log.warning("%s has changed since it was packaged, so it stays.", file)
         elif file.name in _MARKERS:
-            _remove_if_empty(file.parent)
+            _remove_empty_folders(file)
 
 
-def _remove_if_empty(root: Path) -> None:
-    for folder, _, _ in os.walk(root, topdown=False):
+def _remove_empty_folders(marker: Path) -> None:
+    root = marker.parent
+    # Other folders beside a shard result are the user's, empty or not.
+    ours = [root / name for name in RESULT_FOLDERS] if marker.name == RESULT_FILE else [root]
+    below = (Path(folder) for top in ours for folder, _, _ in os.walk(top, topdown=False))
+    for folder in (*below, root):
         with suppress(OSError):
-            Path(folder).rmdir()
+            folder.rmdir()

@@ -15,7 +15,7 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.manifest import Manifest, ShardRecord
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.results.package import tensile
-from airflow_rocprof.core.results.package.copying import files_to_keep
+from airflow_rocprof.core.results.package.copying import files_of_result
 from airflow_rocprof.core.results.shard_result import RESULT_FILE, MissingShape, ShardResult
 from airflow_rocprof.core.rocpd.facts import check_database
 
@@ -51,7 +51,7 @@ def salvage_shard(folder: Path, *, databases: bool, recheck: bool = False) -> Sh
         shard = read_shard(folder, recheck=recheck)
     except InputError as error:
         log.warning("Shard %s counts as failed: %s", folder.name, error)
-        return Shard(ShardRecord(name=folder.name, recheck=recheck), files_to_keep(folder))
+        return Shard(ShardRecord(name=folder.name, recheck=recheck), files_of_result(folder))
     shard.databases = [path for path in shard.databases if databases and _is_sound(path, shard.record)]
     return shard
 
@@ -81,9 +81,9 @@ def _with_files(record: ShardRecord, folder: Path, missing: list[MissingShape]) 
     if record.name in ("", ".", "..") or "/" in record.name:
         raise InputError(f"{folder}: {record.name!r} cannot be a shard's name.")
     if record.recheck or not record.result:
-        return Shard(record, files_to_keep(folder), missing=[] if record.recheck else missing)
+        return Shard(record, files_of_result(folder), missing=[] if record.recheck else missing)
     measurements = read_measurements(folder / MEASUREMENTS_FILE)
-    return Shard(record, files_to_keep(folder), measurements=measurements, missing=missing)
+    return Shard(record, files_of_result(folder), measurements=measurements, missing=missing)
 
 
 def unused_name(name: str, taken: Container[str]) -> str:

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 from datetime import datetime
+from os.path import realpath
 from pathlib import Path
 
 from airflow_rocprof.core.errors import InputError
@@ -46,7 +47,7 @@ def check_holds_no_input(out: Path, inputs: Iterable[Path]) -> None:
     folder = out.resolve()
     for path in inputs:
         # A link inside the folder would go with it, wherever it points.
-        places = path.resolve(), path.parent.resolve() / path.name
+        places = Path(realpath(path)), Path(realpath(path.parent), path.name)
         if any(place.is_relative_to(folder) for place in places):
             raise InputError(f"The output {out} is or holds the input {path}. Choose another output.")
 

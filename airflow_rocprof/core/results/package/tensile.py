@@ -1,10 +1,15 @@
 """All shards' Tensile results in one folder, from which one Tensile command makes the library logic."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from airflow_rocprof.core.benchmarks import TensileConfig, read_benchmark
 from airflow_rocprof.core.benchmarks.yaml_io import dump_yaml
+from airflow_rocprof.core.results.manifest import PLAN_FOLDER
+
+log = logging.getLogger(__name__)
 
 LOGIC_CONFIG = "tensile/logic.yaml"
 DATA_FOLDER = "tensile/2_BenchmarkData"
@@ -37,8 +42,20 @@ def gathered_from(package: Path, shard: str) -> dict[str, Path]:
     return files
 
 
-def write_logic_config(package: Path, config: Mapping[str, Any]) -> None:
-    """Write the part of a benchmark's config that runs the logic step alone."""
+def write_logic_config(package: Path) -> None:
+    """Write the part of the benchmark's config that runs the logic step alone."""
+    config = _find_config(package)
     logic = {key: dict(config.get(key) or {}) for key in ("GlobalParameters", "LibraryLogic")}
     logic["GlobalParameters"].pop("BenchmarkDataPath", None)  # The pairs are in the default folder.
     (package / LOGIC_CONFIG).write_text(dump_yaml(logic), encoding="utf-8")
+    if not logic["LibraryLogic"]:
+        log.warning("No shard of a plan has a LibraryLogic, so %s leaves it to Tensile.", LOGIC_CONFIG)
+
+
+def _find_config(package: Path) -> dict[str, Any]:
+    """A planned shard, or else a copy that Tensile ran, which has lost its ``LibraryLogic``."""
+    for pattern in (f"{PLAN_FOLDER}/*.yaml", f"*/*/{PLAN_FOLDER}/*.yaml", "shards/*/out/config_*.yaml"):
+        file = min(package.glob(pattern), default=None)
+        if file and isinstance(benchmark := read_benchmark(file), TensileConfig):
+            return benchmark.document
+    return {}

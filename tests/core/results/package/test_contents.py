@@ -43,7 +43,7 @@ def missing(manifest):
 def test_it_holds_the_plan_and_the_results_but_no_second_database_and_no_build(tmp_path, plan):
     litter = {"out/1_BenchmarkProblems/kernel.co": "", "profile/damaged.db": "", "profile/trace.csv": ""}
     results = results_of(plan, tmp_path / "results", files=litter)
-    (results[0] / "link").symlink_to(plan / "a.yaml")
+    (results[0] / "out/link").symlink_to(plan / "a.yaml")
     (plan / "notes.txt").touch()
     merged = merge(results, tmp_path / "merged.db")
     (results[0] / "profile/7_results.db").unlink()

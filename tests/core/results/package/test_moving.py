@@ -13,11 +13,15 @@ def test_only_what_the_package_now_holds_is_removed(tmp_path):
     package([make_profile(tmp_path / "b.db")], inbox / "ours")
     make_result(inbox / "shard", make_plan(tmp_path / "plan", a=[1]) / "a.yaml", files={"out/other.db": ""})
     (inbox / "notes.txt").touch()
+    (inbox / "shard/mine.txt").touch()
+    (inbox / "shard/empty").mkdir()
 
     out = package([inbox], tmp_path / "x", move=True)
 
     assert dispatches_of(out) == [7]
-    assert files_of(inbox) == ["notes.txt", "shard/out/other.db"]
+    assert files_of(inbox) == ["notes.txt", "shard/mine.txt", "shard/out/other.db"]
+    assert (inbox / "shard/empty").is_dir()
+    assert not list(out.rglob("mine.txt"))
     assert not list(inbox.glob("*.rpdb"))
 
 
