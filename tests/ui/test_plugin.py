@@ -16,7 +16,7 @@ print(*(plugin.name for plugin in _get_plugins()[0]), *sys.modules)
     loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
 
     assert "rocprof" in loaded.stdout.split()
-    assert not {"airflow_rocprof.ui.app", "airflow_rocprof.core", "matplotlib"} & set(loaded.stdout.split())
+    assert not {"airflow_rocprof.ui.app", "fastapi", "matplotlib"} & set(loaded.stdout.split())
 
 
 @pytest.mark.parametrize("base_url", ["", "https://airflow.example/team/"])

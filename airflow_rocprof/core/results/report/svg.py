@@ -51,6 +51,8 @@ def _adapt(element: ElementTree.Element, tooltips: Sequence[str]) -> None:
     element.tag = _local(element.tag)
     element.attrib = {_local(name): value for name, value in element.items()}
     element[:] = [child for child in element if _local(child.tag) not in ("metadata", "style")]
+    # Indentation would double the number of nodes that a browser builds.
+    element.text, element.tail = (element.text or "").strip(), None
     if element.tag == "a":
         ElementTree.SubElement(element, "title").text = tooltips[int(element.attrib["href"])]
         element.tag, element.attrib = "g", {}
