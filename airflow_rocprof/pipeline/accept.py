@@ -7,12 +7,13 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, Context, Param
 
 from airflow_rocprof._history import source_at
-from airflow_rocprof._storage import Location, exists, join, local_path
+from airflow_rocprof._storage import Location, exists, join
 from airflow_rocprof._task import task_workspace
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.compare.accepting import accept
 from airflow_rocprof.core.results.compare.nights import ACCEPTED_SUFFIX
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
+from airflow_rocprof.pipeline.layout import inside
 
 
 def accept_dag(
@@ -63,16 +64,6 @@ def find_package(choice: str, root: Location) -> str:
     path = choice.strip().rstrip("/").removesuffix(PACKAGE_SUFFIX) + PACKAGE_SUFFIX
     # NAME-TIME-DIGEST.rpdb lies in the folder NAME.
     for candidate in (path, posixpath.join(path.rsplit("-", 2)[0], path)):
-        if (package := _inside(root, candidate)) and exists(join(package, MANIFEST_FILE)):
+        if (package := inside(root, candidate)) and exists(join(package, MANIFEST_FILE)):
             return package
     raise InputError(f"{choice!r} is not a package under {root}.")
-
-
-def _inside(root: Location, path: str) -> str | None:
-    if not path.isprintable():
-        return None
-    if folder := local_path(root):
-        resolved = (folder / path.removeprefix("file://")).resolve()
-        return str(resolved) if folder.resolve() in resolved.parents else None
-    key = posixpath.normpath(path.removeprefix(join(root, "")))
-    return None if key.startswith(("/", "../")) else join(root, key)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.compare.nights import Night, Series, Setup
 from airflow_rocprof.core.results.compare.sources import Source, read_source
+from airflow_rocprof.core.results.manifest import PACKAGE_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def read_history(current: Night, sources: Sequence[Source], window: int) -> Hist
         try:
             night = read_source(source)
         except InputError as error:
+            if len(sources) == 1 and source.by_name and not source.name.endswith(PACKAGE_SUFFIX):
+                raise  # The user named the wrong file, and a green first run would hide that.
             notes.append(f"Skipped {source.name}: {error}")
             continue
         if not source.by_name and current.benchmark and night.benchmark not in (None, current.benchmark):

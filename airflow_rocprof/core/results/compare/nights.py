@@ -1,5 +1,6 @@
 """One run's timings, boiled down to one value per shape, from a package, a CSV or shard results."""
 
+import dataclasses
 import hashlib
 from bisect import bisect_right
 from collections import Counter
@@ -97,11 +98,20 @@ def _typical(times: Sequence[float]) -> float:
 
 
 def read_night(path: Path) -> Night:
-    """A package or a CSV. Of a package, only the manifest and the measurements are read."""
+    """A package, a CSV or one shard result."""
     if not path.is_dir():
-        return Night(timings=nightly_timings(read_measurements(path)), accepted=marker_of(path).exists())
-    if not (path / MANIFEST_FILE).exists():
+        night = Night(timings=nightly_timings(read_measurements(path)))
+    elif (path / MANIFEST_FILE).exists():
+        night = _read_package(path)
+    elif (path / RESULT_FILE).exists():
+        night = read_shard_results([path])
+    else:
         raise InputError(f"{path} is not a package with measurements: it has no {MANIFEST_FILE}.")
+    return dataclasses.replace(night, accepted=marker_of(path).exists())
+
+
+def _read_package(path: Path) -> Night:
+    """Only the manifest and the measurements are read."""
     manifest = read_document(Manifest, path / MANIFEST_FILE)
     rows = read_measurements(path)
     _check_measurements(path, manifest)
@@ -121,7 +131,6 @@ def read_night(path: Path) -> Night:
         },
         benchmark=manifest.benchmark.name if manifest.benchmark else None,
         exceptions=exceptions if manifest.comparison else None,
-        accepted=marker_of(path).exists(),
     )
 
 

@@ -14,6 +14,7 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.compare.nights import ACCEPTED_SUFFIX, Night, read_night
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.results.shard_result import RESULT_FILE
 
 _RUN_KEY = re.compile(r"-(\d{8}T\d{6})-[0-9a-f]{8}\.rpdb$")
 
@@ -51,12 +52,16 @@ def find_sources(baseline: Iterable[str]) -> list[Source]:
         if not matches:
             raise InputError(f"{text} does not exist.")
         for path in map(Path, matches):
-            if path.is_dir() and path.suffix != PACKAGE_SUFFIX and not (path / MANIFEST_FILE).exists():
+            if path.is_dir() and not _is_one_night(path):
                 nights = sorted(entry for entry in path.iterdir() if is_night_name(entry.name))
                 sources += [local_source(night, by_name=False) for night in nights]
             elif path.suffix != ACCEPTED_SUFFIX:
                 sources.append(local_source(path))
     return sources
+
+
+def _is_one_night(folder: Path) -> bool:
+    return folder.suffix == PACKAGE_SUFFIX or any((folder / n).exists() for n in (MANIFEST_FILE, RESULT_FILE))
 
 
 def read_source(source: Source) -> Night:

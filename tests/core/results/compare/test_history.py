@@ -4,10 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks.plan import BenchmarkInfo
+from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.compare.accepting import accept
 from airflow_rocprof.core.results.compare.sources import local_source
 from airflow_rocprof.core.results.measurements import write_measurements
-from tests.nights import SHAPES, Nightly, compare_files, places, rows, write_package
+from tests.nights import SHAPES, Nightly, compare_files, places, rows, write_package, write_result
 
 SLOW = {0: 1.3}
 
@@ -114,6 +115,20 @@ def test_a_damaged_package_is_skipped_with_a_note(nightly, file, damage):
 
     assert comparison.notes[0].startswith(f"Skipped {nightly.packages[4].name}: ")
     assert (places(comparison, "regressed"), comparison.verdicts[0].nights) == ([0], 4)
+
+
+def test_a_bad_csv_that_is_the_whole_baseline_is_an_error(tmp_path):
+    (current,) = write_csvs(tmp_path, [{}])
+    (tmp_path / "wrong.csv").write_text("m,n,k\n")
+
+    with pytest.raises(InputError, match=r"wrong\.csv is no CSV of measurements"):
+        compare_files(current, tmp_path / "wrong.csv")
+
+
+def test_two_shard_results_can_be_compared(tmp_path):
+    before, now = write_result(tmp_path / "before", rows(seed=1)), write_result(tmp_path / "now", rows(SLOW))
+
+    assert places(compare_files(now, before), "regressed") == [0]
 
 
 def test_packages_beyond_the_window_are_not_read(nightly):
