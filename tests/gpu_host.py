@@ -59,7 +59,7 @@ class GpuHost:
         return lease(gpus, Wish(**{"job": "a test", "timeout": 0} | wish), self.settings)
 
     def profile(self, *command, **request):
-        request = replace(ProfileRequest(command=list(map(str, command)), profiler="none"), **request)
+        request = replace(ProfileRequest(command=command, profiler="none"), **request)
         return profile_shard(request, self.out, self.settings)
 
     def start(self, *arguments, **popen):

@@ -37,9 +37,7 @@ class Job:
     """The command's standard output and error."""
 
 
-def tool_search_path(settings: Settings, path: str) -> str:
-    return f"{path}:{settings.rocm_path}/bin"
-
-
 def find_tool(name: str, settings: Settings, environment: Mapping[str, str]) -> str | None:
-    return shutil.which(name, path=tool_search_path(settings, environment.get("PATH", "")))
+    # An empty entry would stand for the working folder.
+    folders = filter(None, (environment.get("PATH"), f"{settings.rocm_path}/bin"))
+    return shutil.which(name, path=":".join(folders))

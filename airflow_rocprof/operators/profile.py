@@ -120,13 +120,10 @@ class GpuProfileOperator(BaseOperator):
         return self.task_id if index < 0 else f"{self.task_id}_{index:02}"
 
     def _request(self, name: str, workspace: Workspace) -> ProfileRequest:
-        if isinstance(self.command, str):
-            raise InputError("command is a list of a program and its arguments. No shell reads it.")
-        # With native templates, and from a DAG's author, numbers and paths come where text is meant.
         return ProfileRequest(
             name=name,
             shard=workspace.fetch(self.shard) if self.shard else None,
-            command=[str(word) for word in self.command or ()],
+            command=self.command or (),
             devices=self.devices,
             device_model=self.device_model,
             avoid_devices=self.avoid_devices or (),
@@ -134,7 +131,7 @@ class GpuProfileOperator(BaseOperator):
             workload_options=self.workload_options or {},
             profiler=self.profiler,
             profiler_options=self.profiler_options or {},
-            env={variable: str(value) for variable, value in (self.env or {}).items()},
+            env=self.env or {},
             timeout=_seconds(self.timeout),
             silence_timeout=_seconds(self.silence_timeout),
             lease_timeout=_seconds(self.lease_timeout),

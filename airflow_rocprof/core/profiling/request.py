@@ -37,13 +37,20 @@ class ProfileRequest:
     """For this and ``timeout``, None and 0 both mean no limit."""
     lease_timeout: float = DEFAULT_LEASE_TIMEOUT
 
+    def __post_init__(self) -> None:
+        if isinstance(self.command, str):
+            raise InputError("A command is a list of a program and its arguments. No shell reads it.")
+        # From a DAG's author, and from native templates, numbers and paths come where text is meant.
+        object.__setattr__(self, "command", [str(word) for word in self.command])
+        object.__setattr__(self, "env", {name: str(value) for name, value in self.env.items()})
+
     def fingerprint(self) -> str:
         """Equal for requests that measure the same thing, on whichever card and within whatever limits."""
         try:
             shard = hashlib.sha256(self.shard.read_bytes()).hexdigest() if self.shard else None
         except OSError as error:
             raise InputError(f"{self.shard}: {error.strerror}.") from error
-        what = [shard, self.workload, dict(self.workload_options), ascii(list(map(str, self.command)))]
+        what = [shard, self.workload, dict(self.workload_options), ascii(self.command)]
         how = [self.profiler, dict(self.profiler_options), ascii(sorted(self.env.items()))]
         where = [DeviceSelection.parse(self.devices).kind, self.device_model]
         text = msgspec.json.encode([what, how, where], enc_hook=str, order="deterministic")

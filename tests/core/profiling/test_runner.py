@@ -25,7 +25,7 @@ def test_the_workload_sees_one_gpu_of_the_allocation_and_its_share_of_the_cores(
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0,2")
     monkeypatch.setenv("HF_TOKEN", "hidden")
 
-    result = host.profile("sh", "-c", "env; env -u OMP_NUM_THREADS nproc", devices="1", env={"TILE": "64"})
+    result = host.profile("sh", "-c", "env; env -u OMP_NUM_THREADS nproc", devices="1", env={"TILE": 64})
 
     *variables, cores = printed(host).splitlines()
     assert [line for line in variables if "VISIBLE" in line] == [f"ROCR_VISIBLE_DEVICES={wanted.uuid}"]
@@ -148,6 +148,7 @@ def test_only_what_may_pass_is_worth_a_retry(host, text, cause, retryable):
     [
         ({"command": ["no-such-tool"]}, SetupError, "no-such-tool"),
         ({"command": []}, InputError, "nothing to run"),
+        ({"command": "echo hello"}, InputError, "No shell"),
         ({"profiler": "nope"}, InputError, "Unknown profiler"),
         ({"workload": "gemm"}, InputError, "not both"),
         ({"env": {"HIP_VISIBLE_DEVICES": "3"}}, InputError, "past the lease"),
