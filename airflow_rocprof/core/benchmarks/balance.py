@@ -53,12 +53,13 @@ def _reunite(bins: Sequence[Bin], bundles: Sequence[Item], allowed: float) -> No
     homes = {item.jobs[0]: (bin, item) for bin in bins for item in bin.items if len(item.jobs) == 1}
     for bundle in bundles:
         parts = [homes[job] for job in bundle.jobs if job in homes]
-        for target in dict.fromkeys(bin for bin, _ in parts):
+        holders = Counter(bin for bin, _ in parts)
+        if len(holders) < 2:
+            continue
+        for target in holders:
             strays = [(bin, item) for bin, item in parts if bin is not target]
             fits = target.seconds + sum(item.seconds for _, item in strays) <= allowed
-            empties_a_bin = any(
-                len(bin.items) <= count for bin, count in Counter(b for b, _ in strays).items()
-            )
+            empties_a_bin = any(len(bin.items) == holders[bin] for bin, _ in strays)
             if fits and target.has_set_up(bundle.groups) and not empties_a_bin:
                 for bin, item in strays:
                     bin.exchange(item, None)

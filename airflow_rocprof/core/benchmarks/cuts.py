@@ -31,6 +31,7 @@ def cut(lots: Sequence[Lot], options: SplitOptions) -> list[Shard]:
         shards = _balanced(lots, count, options)
         if options.split_kernels and not options.single_kernel:
             shards = _with_kernels_cut(shards, lots, count, options)
+    _warn_of_parted_launches(shards)
     return sorted(shards, key=lambda shard: -shard_seconds(shard, options))
 
 
@@ -38,6 +39,22 @@ def shard_seconds(shard: Shard, options: SplitOptions) -> float:
     if options.single_kernel:
         return sum({lot.shapes[size]: lot.seconds[size] for lot, sizes in shard for size in sizes}.values())
     return sum(portion.seconds for portion in shard)
+
+
+def _warn_of_parted_launches(shards: Sequence[Shard]) -> None:
+    parted = {
+        (lot.group.problem, lot.group.index)
+        for lot, sizes in itertools.chain(*shards)
+        if lot.group and lot.kernels and lot.group.problem_type.get("GroupedGemm")
+        if len(sizes) < len(lot.shapes)
+    }
+    for problem, group in sorted(parted):
+        log.warning(
+            "Problem %d, group %d is a grouped GEMM, whose sizes TensileLite launches together. "
+            "Its shards will each time a smaller launch.",
+            problem,
+            group,
+        )
 
 
 def _chunks(lot: Lot, most: int) -> Iterator[Portion]:

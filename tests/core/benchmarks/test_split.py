@@ -126,6 +126,13 @@ def test_a_convolution_s_range_is_cut_into_ranges(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("sizes_per_shard", "warned"), [(1, True), (2, False)])
+def test_cutting_a_grouped_gemm_is_warned_of(tmp_path, caplog, sizes_per_shard, warned):
+    problem = [SGEMM | {"GroupedGemm": True}, group(exact([8] * 4, [9] * 4))]
+    split(write_config(tmp_path / "c.yaml", problem), tmp_path, sizes_per_shard=sizes_per_shard)
+    assert ("is a grouped GEMM" in caplog.text) == warned
+
+
 def test_values_and_key_order_survive_and_aliases_do_not(tmp_path):
     (config := tmp_path / "c.yaml").write_text("""
         Mine: {version: '4.10', on: 'yes', octal: 010, small: 1.0e-05, text: 1e5, nothing: ~, name: é}
