@@ -35,3 +35,5 @@ $(READY): pyproject.toml requirements-dev.txt
 	$(BIN)/pip install -q -c requirements-dev.txt uv
 	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
 	touch $@
+
+include tests/fleet/rules.mk

@@ -6,6 +6,8 @@ from typing import Any
 from airflow_rocprof import __version__
 from airflow_rocprof.core.settings import SECTION, Settings
 
+_INTEGRATION = "ROCm profiling"
+
 
 def get_provider_info() -> dict[str, Any]:
     options = {
@@ -20,12 +22,18 @@ def get_provider_info() -> dict[str, Any]:
     }
     return {
         "package-name": "airflow-rocprof",
-        "name": "ROCm profiling",
+        "name": _INTEGRATION,
         "description": "Split, profile, package and compare GEMM benchmarks on AMD GPUs.",
         "versions": [__version__],
         "extra-links": ["airflow_rocprof.ui.links.ReportLink"],
         "connection-types": [
             {"connection-type": "rocpd", "hook-class-name": "airflow_rocprof.hooks.rocpd.RocpdHook"}
+        ],
+        "operators": [{"integration-name": _INTEGRATION, "python-modules": ["airflow_rocprof.operators"]}],
+        "sensors": [{"integration-name": _INTEGRATION, "python-modules": ["airflow_rocprof.sensors"]}],
+        "hooks": [{"integration-name": _INTEGRATION, "python-modules": ["airflow_rocprof.hooks"]}],
+        "triggers": [
+            {"integration-name": _INTEGRATION, "python-modules": ["airflow_rocprof.triggers.rocpd_file"]}
         ],
         "config": {SECTION: {"description": "Settings of airflow-rocprof.", "options": options}},
     }

@@ -1,14 +1,14 @@
 """What the person who triggers a DAG may choose, and the check that they chose nothing else."""
 
-import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from airflow.sdk import Param
 
-from airflow_rocprof._storage import Location, exists, join, local_path, name_of
+from airflow_rocprof._storage import Location, exists, list_names, name_of
 from airflow_rocprof.core.devices.model import SELECTION_PATTERN, DeviceSelection
 from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.pipeline.layout import inside
 
 _DEFAULT_PROFILER = "default"
 
@@ -67,14 +67,8 @@ def choose_profiler(form: TriggerForm, choice: str) -> str | None:
 def find_benchmark(choice: str, roots: Sequence[Location]) -> str:
     """The location of a benchmark that is inside one of the roots, links resolved."""
     for root in roots:
-        if folder := local_path(root):
-            file = (folder / choice).resolve()
-            if file.is_relative_to(folder.resolve()) and file.is_file():
-                return str(file)
-        else:
-            key = posixpath.normpath(choice.removeprefix(join(root, "")))
-            if not key.startswith(("/", "..")) and exists(join(root, key)):
-                return join(root, key)
+        if (location := inside(root, choice)) and exists(location) and not list_names(location):
+            return location
     folders = ", ".join(map(str, roots)) or "none"
     raise InputError(
         f"The benchmark {choice!r} is not a file in a benchmark folder ({folders}). "

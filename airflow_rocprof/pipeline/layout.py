@@ -7,15 +7,27 @@ KEY is the run's time in UTC and a digest of its ids, so names sort by time and 
 """
 
 import hashlib
+import posixpath
 import re
 from datetime import UTC, datetime
 
-from airflow_rocprof._storage import Location, join
+from airflow_rocprof._storage import Location, join, local_path
 from airflow_rocprof.core.errors import InputError
 
 RUNS_FOLDER = "runs"
 RUN_ENTRIES = ("plan", "shards", "merged", "suspects", "rechecks", "verdicts.json", "airflow-logs")
 _TIME_FORMAT = "%Y%m%dT%H%M%S"
+
+
+def inside(root: Location, path: str) -> str | None:
+    """The location of ``path``, relative or whole, with links resolved. None unless it is below ``root``."""
+    if not path.isprintable():
+        return None
+    if folder := local_path(root):
+        resolved = (folder / path.removeprefix("file://")).resolve()
+        return str(resolved) if folder.resolve() in resolved.parents else None
+    key = posixpath.normpath(path.removeprefix(join(root, "")))
+    return None if key.partition("/")[0] in ("", ".", "..") else join(root, key)
 
 
 def run_key(when: datetime, *ids: str) -> str:

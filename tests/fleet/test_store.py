@@ -1,5 +1,6 @@
 """The storage bridge against a real S3 server."""
 
+import json
 import os
 import threading
 import uuid
@@ -55,3 +56,11 @@ class TestS3(StoreContract):
             {"result.json": "{}"}
         ]
         restart.join()
+
+
+def test_wrong_keys_are_refused_and_not_read_as_an_empty_folder(cluster, monkeypatch):
+    connection = json.loads(os.environ["AIRFLOW_CONN_STORE"]) | {"password": "mistyped"}
+    monkeypatch.setenv("AIRFLOW_CONN_MISTYPED", json.dumps(connection))
+
+    with pytest.raises(RocprofError, match="PermissionError"):
+        list_names("s3://mistyped@contract/history")
