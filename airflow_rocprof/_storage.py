@@ -38,6 +38,11 @@ def local_path(location: Location) -> Path | None:
     return None if re.match(r"[A-Za-z][\w+.-]*://", text) else Path(text).expanduser()
 
 
+def absolute(location: Location) -> str:
+    """The text by which any other task finds a location."""
+    return str(local.absolute() if (local := local_path(location)) else location)
+
+
 def join(location: Location, *names: str) -> str:
     return posixpath.join(str(location), *names)
 
@@ -77,6 +82,13 @@ def list_names(folder: Location) -> list[str]:
         return sorted(entry.name for entry in local.iterdir())
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def list_files(folder: Location) -> list[str]:
+    """The relative paths of the files at any depth."""
+    if not (local := local_path(folder)):
+        return Remote.parse(str(folder)).files()
+    return sorted(str(path.relative_to(local)) for path in local.rglob("*") if not path.is_dir())
 
 
 def remove(location: Location) -> None:

@@ -31,6 +31,13 @@ def _own_leases(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("AIRFLOW__ROCPROF__LEASE_DIR", str(tmp_path_factory.mktemp("leases")))
 
 
+@pytest.fixture
+def node(tmp_path, monkeypatch):
+    from tests.standins.node import Node
+
+    return Node(tmp_path, monkeypatch)
+
+
 @pytest.fixture(scope="session")
 def empty_airflow_db(pytestconfig):
     """A migrated metadata database, made once per Airflow version. Copy it before use."""

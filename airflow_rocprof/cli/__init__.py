@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import signal
@@ -43,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0] not in _COMMANDS:
         parser.parse_args(words)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # A printed path must be the file's own bytes.
     handler = logging.StreamHandler(sys.stderr)
     logging.getLogger("airflow_rocprof").addHandler(handler)
     logging.getLogger("airflow_rocprof").setLevel(logging.INFO)
@@ -52,9 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Only the chosen command is imported, so that each starts at once.
         command = importlib.import_module(f"{__name__}.{words[0]}")
         command.configure(commands.choices[words[0]])
-        # "words" is for a command that must see its arguments exactly as they were typed.
-        arguments = commands.choices[words[0]].parse_args(words[1:], argparse.Namespace(words=words[1:]))
-        return int(command.main(arguments))
+        return int(command.main(_parse(commands.choices[words[0]], words[1:])))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
@@ -66,3 +67,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     finally:
         logging.getLogger("airflow_rocprof").removeHandler(handler)
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """A parser with a default ``command`` gets all after the first ``--`` there, exactly as it was typed."""
+    if parser.get_default("command") is None or "--" not in words:
+        return parser.parse_args(words)
+    cut = words.index("--")
+    return parser.parse_args(words[:cut], argparse.Namespace(command=words[cut + 1 :]))

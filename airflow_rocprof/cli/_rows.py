@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -10,10 +9,11 @@ from typing import Any
 
 import msgspec
 
+from airflow_rocprof.core import spreadsheet
+
 Rows = Iterable[Sequence[Any]]
 
 _ROWS_THAT_SET_WIDTHS = 1000
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -57,10 +57,7 @@ def _shown(cell: Any) -> str:
 def _print_csv(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for row in chain([columns], rows):
-        # An apostrophe keeps a spreadsheet from running the text as a formula.
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row
-        )
+        writer.writerow(map(spreadsheet.escape, row))
 
 
 def _print_json(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:

@@ -14,7 +14,7 @@ started_at = datetime.fromisoformat(arguments.pop("started_at"))
 # What was typed on a command line is text, not a Jinja template.
 for key in ("benchmark", "name", "results_root"):
     arguments[key] = literal(arguments[key])
-for key in ("command", "env", "workload_options", "profiler_options"):
+for key in ("command", "cwd", "env", "workload_options", "profiler_options"):
     if arguments["profile_args"].get(key):
         arguments["profile_args"][key] = literal(arguments["profile_args"][key])
 

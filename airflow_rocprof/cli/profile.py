@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from airflow_rocprof.cli._one_profile import read_config
@@ -38,13 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-C", "--config", type=Path, metavar="FILE", help="one-profile's INI file")
     add_profile_options(parser)
     add_settings(parser, *PROFILE_SETTINGS)
-    # argparse would read on behind "--", and drop a later one.
-    parse = parser.parse_known_args
-    parser.parse_known_args = lambda words, namespace: parse(_split(words)[0], namespace)  # type: ignore[assignment,method-assign]
+    parser.set_defaults(command=[])
 
 
 def main(arguments: argparse.Namespace) -> int:
-    options, command = profile_arguments(arguments), _split(arguments.words)[1]
+    options, command = profile_arguments(arguments), list(arguments.command)
     if arguments.config:
         options["profiler"], configured = read_config(arguments.config, arguments.profiler)
         command += configured
@@ -67,12 +64,6 @@ def main(arguments: argparse.Namespace) -> int:
     counts = f"{result.measured_shapes} shapes and {len(result.databases)} databases"
     print(f"{result.name} is complete: {counts} from {result.device}, in {arguments.out}.", file=sys.stderr)
     return 0
-
-
-def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Our own arguments, and those after the first ``--``."""
-    cut = words.index("--") if "--" in words else len(words)
-    return list(words[:cut]), list(words[cut + 1 :])
 
 
 def _echo(stream: StreamName, line: str) -> None:

@@ -32,9 +32,14 @@ _SLOWEST_SHOWN = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("benchmark", type=Path, help="a Tensile config, a bench log, or a CSV of m, n and k")
+    parser.usage = "%(prog)s BENCHMARK --out DIR [options] [-- COMMAND ...]"
+    parser.epilog = "COMMAND is a workload of your own, with {shard} and {out} filled in."
+    parser.set_defaults(command=[])
     parser.add_argument(
-        "command", nargs="*", metavar="-- COMMAND", help="your own workload, with {shard} and {out} filled in"
+        "benchmark",
+        type=Path,
+        metavar="BENCHMARK",
+        help="a Tensile config, a bench log, or a CSV of m, n and k",
     )
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="keeps the packages, run by run"
@@ -76,6 +81,8 @@ def _checked_dag_arguments(arguments: argparse.Namespace, settings: Settings) ->
     request = ProfileRequest(shard=arguments.benchmark, devices=arguments.devices, **profile_args)
     if problems := check_host(request, settings):
         raise SetupError("\n".join(map(str, problems)))
+    if arguments.command:
+        profile_args["cwd"] = str(Path.cwd())  # Its paths start where the user stands.
     arguments.out.mkdir(parents=True, exist_ok=True)
     selection = DeviceSelection.parse(arguments.devices)
     count = len(select_devices(selection, settings))

@@ -49,7 +49,7 @@ def examine(request: ProfileRequest, settings: Settings) -> Checkup:
     selection = DeviceSelection.parse(request.devices)
     profiler = choose_profiler(request, settings)
     _examine_devices(checkup, selection, settings)
-    scratch = checks.scratch_root(settings)
+    scratch = settings.scratch_root
     problems = checks.folder_problems([scratch])
     free = 0 if problems else checks.free_bytes(scratch)
     checkup.add("Scratch folder", f"{scratch}, {free / 1e9:,.0f} GB free", problems)

@@ -8,7 +8,6 @@ import re
 import secrets
 import shutil
 import stat
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,8 +31,7 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP)
 @contextmanager
 def scratch_folder(settings: Settings) -> Iterator[Path]:
     """A private local folder that is removed afterwards."""
-    parent = Path(settings.scratch_dir or tempfile.gettempdir()).resolve()
-    with _work_folder(parent, "rocprof-", mode=0o700) as folder:
+    with _work_folder(settings.scratch_root, "rocprof-", mode=0o700) as folder:
         (folder / "work").mkdir()
         yield folder / "work"
 

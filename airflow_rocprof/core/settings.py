@@ -1,8 +1,10 @@
 """The ``[rocprof]`` settings. Airflow's config schema and the commands' options derive from this class."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, Self
 
 from airflow_rocprof.core.errors import InputError
@@ -48,6 +50,15 @@ class Settings:
     tensile_client: str = _setting("", "Tensile's prebuilt client. Profiling Tensile needs it.")
     torch_python: str = _setting("", "Python interpreter with PyTorch, for the gemm workload on a GPU.")
     driver_dirs: tuple[str, ...] = _setting((), "Folders searched before PATH for NAME-profile drivers.")
+
+    @property
+    def scratch_root(self) -> Path:
+        return Path(self.scratch_dir or tempfile.gettempdir()).resolve()
+
+    def keeping(self, variables: str | Sequence[str]) -> Self:
+        """With further ``keep_env``. A template gives a list as one text."""
+        names = variables.replace(",", " ").split() if isinstance(variables, str) else variables
+        return replace(self, keep_env=(*self.keep_env, *names))
 
     @classmethod
     def load(cls, lookup: Callable[[str], str | None]) -> Self:

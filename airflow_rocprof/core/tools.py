@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -64,7 +63,7 @@ def rocm_release(program: str) -> Version | None:
 
 def scratch_problems(tool: str, special: str, settings: Settings) -> list[Problem]:
     """Whether the scratch folder's path matches ``special``, the characters that the tool would interpret."""
-    folder = Path(settings.scratch_dir or tempfile.gettempdir()).resolve()
+    folder = settings.scratch_root
     if found := re.search(special, str(folder)):
         cause = f"{tool} would misread the {found[0]!r} in the scratch folder's path, {folder}."
         return [Problem(cause, "Set [rocprof] scratch_dir to a path of letters, digits and dashes.")]

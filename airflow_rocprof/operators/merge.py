@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -54,10 +53,7 @@ class RpdbMergeOperator(BaseOperator):
     def execute(self, context: Context) -> list[str]:
         with task_workspace(context) as workspace:
             inputs = self._fetch(workspace)
-            keep = (
-                self.keep_env.replace(",", " ").split() if isinstance(self.keep_env, str) else self.keep_env
-            )
-            settings = replace(workspace.settings, keep_env=(*workspace.settings.keep_env, *keep))
+            settings = workspace.settings.keeping(self.keep_env)
             written = merge(inputs, workspace.draft(self.out), settings=settings, scrub=self.scrub)
             if storage.local_path(self.out):
                 return [str(file.absolute()) for file in written]

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from airflow.sdk import Asset, BaseOperator, Context
@@ -90,7 +89,7 @@ class PackageOperator(BaseOperator):
             manifest = self._build(workspace, out, self._options(workspace, context))
         self.log.info("Wrote %s. %s", out, manifest.summary())
         outcome: dict[str, Any] = {
-            "uri": str(local.absolute()) if (local := storage.local_path(out)) else out,
+            "uri": storage.absolute(out),
             "name": manifest.benchmark.name if manifest.benchmark else None,
             "status": manifest.status,
             "missing_shapes": len(manifest.missing),
@@ -103,16 +102,13 @@ class PackageOperator(BaseOperator):
         return outcome
 
     def _options(self, workspace: Workspace, context: Context) -> PackageOptions:
-        ti, settings = context["ti"], workspace.settings
-        keep_env = (
-            self.keep_env.replace(",", " ").split() if isinstance(self.keep_env, str) else self.keep_env
-        )
+        ti = context["ti"]
         return PackageOptions(
             move=self.move,
             index_only=self.index_only,
             max_databases=self.max_databases,
             scrub=self.scrub,
-            settings=replace(settings, keep_env=(*settings.keep_env, *keep_env)),
+            settings=workspace.settings.keeping(self.keep_env),
             origin=f"{ti.dag_id}/{ti.run_id}/{ti.task_id}/{ti.map_index}",
         )
 

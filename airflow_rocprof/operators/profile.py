@@ -1,11 +1,11 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof._storage import Location, Workspace, exists, join, local_path, name_of
+from airflow_rocprof._storage import Location, Workspace, absolute, exists, join, name_of
 from airflow_rocprof._task import task_workspace
 from airflow_rocprof.core.errors import InputError, RocprofError
 from airflow_rocprof.core.profiling.request import (
@@ -32,6 +32,7 @@ class GpuProfileOperator(BaseOperator):
     :param shard: The shard to run. (templated)
     :param command: A program and its arguments, with ``{shard}`` and ``{out}`` filled in. It hands back its
         timings as ``{out}/measurements.csv``. (templated)
+    :param cwd: The command's working folder. By default a scratch folder. (templated)
     :param devices: ``auto``, ``cpu``, or GPU numbers such as ``0,2``. The first free one wins. (templated)
     :param device_model: Take only a device of this model, as measurements name it. (templated)
     :param avoid_devices: Ids of devices to take only if no other is free. (templated)
@@ -49,6 +50,7 @@ class GpuProfileOperator(BaseOperator):
         "results_dir",
         "shard",
         "command",
+        "cwd",
         "devices",
         "device_model",
         "avoid_devices",
@@ -66,6 +68,7 @@ class GpuProfileOperator(BaseOperator):
         results_dir: Location,
         shard: Location | None = None,
         command: Sequence[str] | None = None,
+        cwd: str | Path | None = None,
         devices: str = "auto",
         device_model: str | None = None,
         avoid_devices: Sequence[str] | None = None,
@@ -83,6 +86,7 @@ class GpuProfileOperator(BaseOperator):
         self.results_dir = results_dir
         self.shard = shard
         self.command = command
+        self.cwd = cwd
         self.devices = devices
         self.device_model = device_model
         self.avoid_devices = avoid_devices
@@ -106,7 +110,7 @@ class GpuProfileOperator(BaseOperator):
             result = self._finished_or_new(self._request(name, workspace), location, workspace)
             if result.status == "failed":
                 raise (RocprofError if result.retryable else InputError)(result.failure_message())
-            uri = str(local.absolute()) if (local := local_path(location)) else location
+            uri = absolute(location)
             return {"uri": uri, "name": name, "device": result.device.id, "shapes": result.measured_shapes}
 
     def on_kill(self) -> None:
@@ -124,6 +128,7 @@ class GpuProfileOperator(BaseOperator):
             name=name,
             shard=workspace.fetch(self.shard) if self.shard else None,
             command=self.command or (),
+            cwd=Path(self.cwd).expanduser().absolute() if self.cwd else None,
             devices=self.devices,
             device_model=self.device_model,
             avoid_devices=self.avoid_devices or (),

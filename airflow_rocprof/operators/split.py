@@ -4,7 +4,16 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context, conf
 
-from airflow_rocprof._storage import Location, Workspace, join, list_names, local_path, name_of, remove
+from airflow_rocprof._storage import (
+    Location,
+    Workspace,
+    absolute,
+    join,
+    list_names,
+    local_path,
+    name_of,
+    remove,
+)
 from airflow_rocprof._task import task_workspace
 from airflow_rocprof.core.benchmarks.options import DEFAULT_COMPILE_SECONDS, SplitOptions
 from airflow_rocprof.core.benchmarks.plan import Plan
@@ -99,7 +108,7 @@ class BenchmarkSplitOperator(BaseOperator):
                 folder = _StoreFolder(workspace, str(self.out))
                 install(plan, files, folder, keep=benchmark.name if is_inside else None)
             self.log.info("Split %s into %s:\n%s", self.benchmark, self.out, describe_plan(plan))
-            return [join(local.absolute() if local else self.out, shard.file) for shard in plan.shards]
+            return [absolute(join(self.out, shard.file)) for shard in plan.shards]
 
     def _read_timings(self, workspace: Workspace) -> Timings | None:
         if not self.timings:

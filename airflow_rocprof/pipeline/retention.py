@@ -7,8 +7,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof._history import earlier_packages, needed_by_baseline
-from airflow_rocprof._remote import Remote
-from airflow_rocprof._storage import Workspace, join, list_names, local_path, name_of, remove
+from airflow_rocprof._storage import Workspace, join, list_files, list_names, local_path, name_of, remove
 from airflow_rocprof._task import task_workspace
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
@@ -76,17 +75,11 @@ def _is_link(location: str) -> bool:
     return path is not None and path.is_symlink()
 
 
-def _files_in(folder: str) -> list[str]:
-    if local := local_path(folder):
-        return [str(path.relative_to(local)) for path in local.rglob("*") if not path.is_dir()]
-    return list(Remote.parse(folder).files())
-
-
 def _reason_to_keep(workspace: Workspace, package: str) -> str | None:
     try:
         manifest = read_document(Manifest, workspace.fetch(join(package, MANIFEST_FILE)))
     except InputError as error:
         return str(error)
     journals = {database + suffix for database in manifest.databases for suffix in ("-wal", "-shm")}
-    foreign = set(_files_in(package)) - {MANIFEST_FILE, *manifest.checksums, *journals}
+    foreign = set(list_files(package)) - {MANIFEST_FILE, *manifest.checksums, *journals}
     return f"someone added {min(foreign)} to it." if foreign else None

@@ -80,7 +80,10 @@ def test_a_foreign_file_is_named_and_nothing_is_left(tmp_path, name):
 
 def test_what_profile_leaves_of_a_tensile_run_is_packaged(tmp_path):
     root, result, out = make_sysroot(tmp_path / "root"), tmp_path / "result", tmp_path / "x.rpdb"
-    cli("profile", EXAMPLE, "--out", result, "--sysroot", root, env=standin_env())
+    (config := tmp_path / "tuning.yaml").write_text(
+        EXAMPLE.read_text() + "LibraryLogic: {ScheduleName: mi210}\n"
+    )
+    cli("profile", config, "--out", result, "--sysroot", root, env=standin_env())
 
     cli("package", result, "--out", out, "--move")
 
@@ -89,6 +92,12 @@ def test_what_profile_leaves_of_a_tensile_run_is_packaged(tmp_path):
     assert (
         sorted(file.suffix for file in out.glob("tensile/2_BenchmarkData/*")) == [".csv"] * 2 + [".yaml"] * 2
     )
-    assert yaml.safe_load((out / "tensile/logic.yaml").read_text())["GlobalParameters"]["KernelTime"]
+    logic = yaml.safe_load((out / "tensile/logic.yaml").read_text())
+    assert (logic["GlobalParameters"]["KernelTime"], logic["LibraryLogic"]) == (
+        True,
+        {"ScheduleName": "mi210"},
+    )
+    by_shard = cli("summary", out, "--by", "shard", "--format", "csv").stdout.splitlines()[1:]
+    assert {row.partition(",")[0] for row in by_shard} == {"tuning"}
     assert [file.name for file in out.rglob("*.db")] == ["merged.db"]
     assert not result.exists()

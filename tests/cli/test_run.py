@@ -95,7 +95,7 @@ def test_installed_from_a_wheel_it_measures_and_leaves_the_users_airflow_alone(s
 def test_installed_from_git_its_shards_overlap_and_a_failed_one_is_named(source, install, tmp_path):
     (script := tmp_path / "script.json").write_text(json.dumps({"meet": 2, "fail": ["example_01"]}))
     argv = [install(f"git+{source.as_uri()}"), "run", EXAMPLE, "--devices", "cpu", "--out", tmp_path]
-    argv += ["--shards", "2", "--timeout", "120", "--", *scripted_workload.command(script)]
+    argv += ["--shards", "2", "--timeout", "120", "--", *scripted_workload.command(script.name)]
 
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
 

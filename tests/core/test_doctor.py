@@ -35,3 +35,14 @@ def test_a_profile_that_will_not_fit_is_refused_and_none_is_named(host, monkeypa
         host.profile(profiler="rocprofv3", **sweep)
     assert check_host(ProfileRequest(profiler="none", **sweep), host.settings) == []
     assert check_host(ProfileRequest(shard=EXAMPLE, workload="hipblaslt-bench"), host.settings) == []
+
+
+def test_each_counter_pass_adds_to_the_profiles_size(host, monkeypatch):
+    usage = shutil.disk_usage(host.folder)._replace(free=2 * 10**9)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    sweep = {"shard": EXAMPLE, "workload": "hipblaslt-bench", "workload_options": {"iters": 10**5}}
+    two_passes = {"counters": [["SQ_WAVES"], ["TCC_HIT"]]}
+
+    assert check_host(ProfileRequest(**sweep), host.settings) == []
+    (problem,) = check_host(ProfileRequest(profiler_options=two_passes, **sweep), host.settings)
+    assert "need 2.4 GB" in problem.cause

@@ -1,15 +1,7 @@
 import json
 from pathlib import Path
 
-import pytest
-
-from tests.standins.node import Node
 from tests.support import ROOT, recorded
-
-
-@pytest.fixture
-def node(tmp_path, monkeypatch):
-    return Node(tmp_path, monkeypatch)
 
 
 def test_the_example_profiles_and_analyses(node, run_dag, monkeypatch):

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 from airflow_rocprof.core.devices.discover import select_devices, selection_problems
@@ -20,7 +19,7 @@ _LEAST_FREE_BYTES = 100 * 10**6
 def recipe_problems(recipe: Recipe, out: Path | None = None) -> list[Problem]:
     """Everything that would keep this run from working, on this host."""
     settings, environment = recipe.settings, recipe.environment
-    folders = [scratch_root(settings), *([out] if out else [])]
+    folders = [settings.scratch_root, *([out] if out else [])]
     problems = [
         *_device_problems(recipe.selection, settings),
         *recipe.profiler.check(settings, environment),
@@ -34,10 +33,6 @@ def _device_problems(selection: DeviceSelection, settings: Settings) -> list[Pro
     problems = selection_problems(selection, settings)
     devices = [] if problems else select_devices(selection, settings)
     return problems + lease_problems(devices, Path(settings.lease_dir))
-
-
-def scratch_root(settings: Settings) -> Path:
-    return Path(settings.scratch_dir or tempfile.gettempdir())
 
 
 def free_bytes(folder: Path) -> int:
@@ -61,6 +56,7 @@ def folder_problems(folders: list[Path]) -> list[Problem]:
 def _size_problems(recipe: Recipe, folders: list[Path]) -> list[Problem]:
     if recipe.profiler.name == "none" or not (dispatches := recipe.workload.dispatches(recipe.request.shard)):
         return []
+    dispatches *= recipe.profiler.passes
     needed = dispatches * _BYTES_PER_DISPATCH
     smallest = min(folders, key=free_bytes)
     if needed <= (free := free_bytes(smallest)):

@@ -13,10 +13,9 @@ from airflow_rocprof.core.job import Job
 from airflow_rocprof.core.results.shard_result import KernelResources
 from airflow_rocprof.core.rocpd import facts
 from airflow_rocprof.core.rocpd.scrub import scrub_in_place
+from airflow_rocprof.core.rocpd.sqlite import sidecars
 
 log = logging.getLogger(__name__)
-
-_SIDE_FILES = ("-journal", "-wal", "-shm")
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def _make_our_own(path: Path) -> None:
 
 def _set_aside(path: Path, private: list[str]) -> None:
     """A damaged database cannot be scrubbed. If it may stay, it does so under a name that no merge takes."""
-    for file in (path.with_name(path.name + suffix) for suffix in ("", *_SIDE_FILES)):
+    for file in (path, *sidecars(path)):
         if file.is_file() and private:
             log.warning("The damaged %s is not kept, as it may hold the value of %s.", file.name, private[0])
             file.unlink()

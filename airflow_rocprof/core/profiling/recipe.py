@@ -78,6 +78,8 @@ def _check_arguments(request: ProfileRequest) -> None:
         raise InputError(f"Give a command or the workload {request.workload!r}, not both.")
     if request.workload and not (request.shard or request.command):
         raise InputError(f"The workload {request.workload!r} needs a shard.")
+    if request.cwd and not request.cwd.is_dir():
+        raise InputError(f"The working folder {request.cwd} does not exist.")
     for name, value in request.env.items():
         if name in VISIBILITY_VARIABLES:
             raise InputError(
@@ -104,6 +106,6 @@ def _command_workload(request: ProfileRequest, profiler: Profiler, settings: Set
 def _locate(program: str, request: ProfileRequest, settings: Settings) -> str:
     """The program that the caller's shell would run. The workload has another folder and another PATH."""
     if os.sep in program:
-        return str(Path(program).absolute())
+        return str(Path(request.cwd or ".", program).absolute())
     found = shutil.which(program, path=request.env.get("PATH")) or find_tool(program, settings, {})
     return str(Path(found).absolute()) if found else program

@@ -50,7 +50,7 @@ class ProfileRequest:
             shard = hashlib.sha256(self.shard.read_bytes()).hexdigest() if self.shard else None
         except OSError as error:
             raise InputError(f"{self.shard}: {error.strerror}.") from error
-        what = [shard, self.workload, dict(self.workload_options), ascii(self.command)]
+        what = [shard, self.workload, dict(self.workload_options), ascii([*self.command, str(self.cwd)])]
         how = [self.profiler, dict(self.profiler_options), ascii(sorted(self.env.items()))]
         where = [DeviceSelection.parse(self.devices).kind, self.device_model]
         text = msgspec.json.encode([what, how, where], enc_hook=str, order="deterministic")

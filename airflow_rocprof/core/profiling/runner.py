@@ -27,6 +27,7 @@ from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.profiling.supervise import Observer, Terms, supervise
 from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, write_measurements
 from airflow_rocprof.core.results.shard_result import LOG_FILE, RESULT_FILE, EarlierTry, ShardResult
+from airflow_rocprof.core.rocpd.write import label_shard
 from airflow_rocprof.core.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -168,5 +169,7 @@ def _text(word: str) -> str:
 
 def _complete_draft(draft: Path, findings: Findings, result: ShardResult) -> None:
     remove_secrets(findings.databases, findings.job, named=findings.recipe.environment)
+    for database in findings.databases.sound:
+        label_shard(database, result.name)
     write_measurements(findings.measurements, draft / MEASUREMENTS_FILE)
     write_document(result, draft / RESULT_FILE)

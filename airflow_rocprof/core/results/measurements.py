@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from airflow_rocprof.core import spreadsheet
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.shapes import Shape
 
@@ -21,8 +22,6 @@ _LABELS = tuple(name for name in _COLUMNS if name != "ns")
 _HEADER_WITHIN_LINES = 20
 _TRANSPOSE_WORDS = {"n": "0", "false": "0", "t": "1", "true": "1"}
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "null", "none")
-# A spreadsheet runs such a cell unless an apostrophe comes first. Reading takes that one off again.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _GROUPED_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -46,7 +45,7 @@ def write_measurements(measurements: Iterable[Measurement], path: Path) -> None:
         writer.writerow(_COLUMNS)
         for row in measurements:
             cells = itemgetter(*_COLUMNS)(msgspec.structs.asdict(row) | msgspec.structs.asdict(row.shape))
-            writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in cells)
+            writer.writerow(map(spreadsheet.escape, cells))
 
 
 def read_measurements(path: Path) -> list[Measurement]:
@@ -168,4 +167,4 @@ class _RowParser:
 @lru_cache(maxsize=4096)
 def _text(cell: str) -> str:
     """Cached, so that the many rows with one kernel name share one string."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell.replace("\xa0", " ").strip()
+    return cell[1:] if spreadsheet.is_escaped(cell) else cell.replace("\xa0", " ").strip()

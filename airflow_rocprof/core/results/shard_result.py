@@ -5,6 +5,7 @@
 """
 
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -78,3 +79,8 @@ class ShardResult(Document, kw_only=True):
     def failure_message(self) -> str:
         message = f"Shard {self.name} failed: {self.error} It ran on {self.device} of {self.device.host}."
         return f"{message}\nThe end of its log:\n{self.log_tail}" if self.log_tail else message
+
+
+def is_shard_result(folder: Path) -> bool:
+    """Other tools write a ``result.json`` too."""
+    return (folder / RESULT_FILE).is_file() and b'"format_version"' in (folder / RESULT_FILE).read_bytes()

@@ -8,7 +8,6 @@ import msgspec
 from airflow_rocprof.core.documents import Document
 from airflow_rocprof.core.shapes import Shape
 
-VERDICTS_FILE = "verdicts.json"
 PLOTTED_SHAPES = 500
 """How many shapes keep their history: the regressed ones first, then the improved and the noisy ones."""
 

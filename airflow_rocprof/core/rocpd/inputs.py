@@ -8,7 +8,7 @@ from pathlib import Path
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import STAGING_PREFIX
-from airflow_rocprof.core.results.shard_result import RESULT_FILE, ShardResult
+from airflow_rocprof.core.results.shard_result import RESULT_FILE, ShardResult, is_shard_result
 from airflow_rocprof.core.rocpd.index import INDEX_FILE, TOP_KEY, read_index
 from airflow_rocprof.core.rocpd.sqlite import sidecars
 
@@ -21,7 +21,7 @@ def find_databases(inputs: Iterable[str | Path]) -> list[Path]:
     Raises InputError for an input that yields nothing, unless it is a package or a shard result that says
     that it has no database.
     """
-    found = [database for given in inputs for path in _expand(given) for database in _databases_at(path)]
+    found = [database for given in inputs for path in expand(given) for database in _databases_at(path)]
     journals = {journal for database in found for journal in sidecars(database)}
     return [path for path in found if path not in journals]
 
@@ -33,7 +33,8 @@ def require_databases(inputs: Sequence[str | Path]) -> list[Path]:
     return databases
 
 
-def _expand(given: str | Path) -> list[Path]:
+def expand(given: str | Path) -> list[Path]:
+    """What a name or a glob pattern stands for."""
     if not str(given):
         raise InputError("An input's name is empty.")
     if paths := _matches(Path(given)):
@@ -92,7 +93,7 @@ def _listed_by(folder: Path) -> list[Path] | None:
     index, result = folder / INDEX_FILE, folder / RESULT_FILE
     if index.is_file() and (folder.suffix == ".rpdb" or TOP_KEY.encode() in index.read_bytes()):
         return _indexed(index)
-    if result.is_file() and b'"format_version"' in result.read_bytes():
+    if is_shard_result(folder):
         return [folder / name for name in read_document(ShardResult, result).databases]
     return None
 

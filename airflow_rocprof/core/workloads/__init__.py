@@ -22,10 +22,6 @@ _BUILT_IN: dict[str, type[Workload]] = {
 _FOR_FORMAT = {"tensile": "tensile", "rocblas": "rocblas-bench"}
 
 
-def workload_names() -> list[str]:
-    return list(_BUILT_IN)
-
-
 def default_workload(kind: DeviceKind, benchmark_format: str) -> str:
     """The workload for a benchmark when the user names none."""
     return _FOR_FORMAT.get(benchmark_format, "hipblaslt-bench") if kind == "gpu" else "gemm"

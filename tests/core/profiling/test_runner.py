@@ -35,6 +35,16 @@ def test_the_workload_sees_one_gpu_of_the_allocation_and_its_share_of_the_cores(
     assert result.device.key == wanted.key
 
 
+def test_a_relative_program_starts_at_the_working_folder(host, tmp_path):
+    script(tmp_path / "build/app", "pwd")
+
+    host.profile("./app", cwd=tmp_path / "build")
+
+    assert printed(host) == f"{tmp_path / 'build'}\n"
+    with pytest.raises(InputError, match="gone does not exist"):
+        host.profile("true", cwd=tmp_path / "gone")
+
+
 def test_a_cpu_job_is_pinned_to_its_core_and_sees_no_gpu(host):
     result = host.profile("sh", "-c", "grep allowed_list /proc/self/status; env", devices="cpu")
 

@@ -1,7 +1,5 @@
 """What a user's inputs hold: databases, shard results, and packages of ours."""
 
-import glob
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +8,9 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import STAGING_PREFIX
 from airflow_rocprof.core.results.manifest import PACKAGE_SUFFIX
 from airflow_rocprof.core.results.package.index import is_our_package
-from airflow_rocprof.core.results.package.shards import is_shard_result
+from airflow_rocprof.core.results.shard_result import is_shard_result
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
-from airflow_rocprof.core.rocpd.inputs import find_databases
+from airflow_rocprof.core.rocpd.inputs import expand, find_databases
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ def sort_inputs(inputs: Sequence[str | Path], without: Path | None = None) -> In
 
     databases = list(filter(is_wanted, find_databases(inputs)))
     seen: set[Path] = set()
-    found = (folder for given in inputs for path in _expand(Path(given)) for folder in _described(path, seen))
+    found = (folder for given in inputs for path in expand(given) for folder in _described(path, seen))
     folders = list(filter(is_wanted, found))
     packages = list(filter(is_our_package, folders))
     results = list(filter(is_shard_result, folders))
@@ -47,14 +45,6 @@ def holds_anything(given: str | Path, without: Path) -> bool:
     except InputError:
         return False
     return bool(found.databases or found.shard_results or found.packages)
-
-
-def _expand(given: Path) -> list[Path]:
-    if os.path.lexists(given):
-        return [given]
-    literal = next(parent for parent in given.parents if parent.is_dir())
-    pattern = Path(glob.escape(str(literal)), given.relative_to(literal))
-    return sorted(map(Path, glob.iglob(str(pattern), recursive=True)))  # noqa: PTH207
 
 
 def _described(path: Path, seen: set[Path]) -> Iterator[Path]:

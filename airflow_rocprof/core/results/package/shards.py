@@ -32,11 +32,6 @@ class Shard:
     missing: list[MissingShape] = field(default_factory=list)
 
 
-def is_shard_result(folder: Path) -> bool:
-    """Other tools write a ``result.json`` too."""
-    return (folder / RESULT_FILE).is_file() and b'"format_version"' in (folder / RESULT_FILE).read_bytes()
-
-
 def read_shard(folder: Path, *, recheck: bool = False) -> Shard:
     result = read_document(ShardResult, folder / RESULT_FILE)
     record = ShardRecord(name=result.name, result=result, recheck=recheck)

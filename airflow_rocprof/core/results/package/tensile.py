@@ -49,12 +49,12 @@ def write_logic_config(package: Path) -> None:
     logic["GlobalParameters"].pop("BenchmarkDataPath", None)  # The pairs are in the default folder.
     (package / LOGIC_CONFIG).write_text(dump_yaml(logic), encoding="utf-8")
     if not logic["LibraryLogic"]:
-        log.warning("No shard of a plan has a LibraryLogic, so %s leaves it to Tensile.", LOGIC_CONFIG)
+        log.warning("The benchmark has no LibraryLogic, so %s leaves it to Tensile.", LOGIC_CONFIG)
 
 
 def _find_config(package: Path) -> dict[str, Any]:
-    """A planned shard, or else a copy that Tensile ran, which has lost its ``LibraryLogic``."""
-    for pattern in (f"{PLAN_FOLDER}/*.yaml", f"*/*/{PLAN_FOLDER}/*.yaml", "shards/*/out/config_*.yaml"):
+    """A planned shard, or else the copy in a shard's result."""
+    for pattern in (f"{PLAN_FOLDER}/*.yaml", f"*/*/{PLAN_FOLDER}/*.yaml", "shards/*/out/shard.yaml"):
         file = min(package.glob(pattern), default=None)
         if file and isinstance(benchmark := read_benchmark(file), TensileConfig):
             return benchmark.document

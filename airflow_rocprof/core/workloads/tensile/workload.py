@@ -55,6 +55,8 @@ class TensileWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def launch(self, job: Job, profiler: Profiler) -> Command:
         config = _config(benchmark_of(job))
         tensile = _located(job.settings.tensile_path, job)
+        # For the package's logic step, whose settings the derived configs lack.
+        (job.out_dir / "shard.yaml").write_text(dump_yaml(config.document), encoding="utf-8")
         steps, prefix = [], ""
         for run in _runs(config, job):
             derived = job.out_dir / f"config_{run.name}.yaml"
