@@ -83,6 +83,8 @@ class _Merger:
     def add(self, source: Source) -> None:
         with closing(sqlite.connect_draft(self.target)) as db:
             db.execute(f"PRAGMA page_size = {self.page_size}")
+            # Again, since SQLite has already turned its default into a number of the smaller pages.
+            db.execute("PRAGMA cache_size = -2000")
             db.execute("PRAGMA ignore_check_constraints = ON")
             db.execute("ATTACH ? AS source", (sqlite.frozen_uri(source.settled),))
             statements = self._read_schema(db)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 from packaging.version import InvalidVersion, Version
 
 from airflow_rocprof.core.errors import InputError
@@ -41,6 +40,8 @@ def read_index(file: Path) -> Index:
 
 
 def _load(file: Path) -> Any:
+    import yaml  # A sixth of the start of a command that is given databases.
+
     try:
         if file.stat().st_size > _MAX_BYTES:
             raise InputError(f"{file} is not a rocpd index: it is larger than {_MAX_BYTES >> 20} MB.")

@@ -80,13 +80,14 @@ def moments_query(subject: Subject, connection: Connection, partition: Partition
     if subject is SUBJECTS["counters"]:
         keys.append("counter")
     agent, counter = (key if key in keys else "NULL" for key in ("agent_id", "counter"))
+    # Only a counter's value can have a fraction, which "&" would drop.
+    low = "(value - (value & -65536))" if "counter" in keys else "(value & 65535)"
     # The OFFSET keeps SQLite from dissolving the inner query, and then sorting wider rows.
     query = f"""
         SELECT ({subject.names}), {agent}, {counter},
-               high << 16, count(*), sum(low), sum(low * low), min(low), max(low)
-        FROM (SELECT {", ".join(keys)}, value >> 16 AS high, value - (value & -65536) AS low
-              FROM ({subject.values}) LIMIT -1 OFFSET 0)
-        GROUP BY {", ".join(keys)}, high HAVING high NOT NULL
+               value & -65536, count(*), sum({low}), sum({low} * {low}), min(value), max(value)
+        FROM (SELECT {", ".join(keys)}, value FROM ({subject.values}) LIMIT -1 OFFSET 0)
+        GROUP BY {", ".join(keys)}, value >> 16 HAVING min(value) NOT NULL
     """
     tables = {name: partition.table(f"rocpd_{name}") for name in re.findall(r"{(\w+)}", query)}
     # From schema 3.0.3, the readings of a sampled counter share the table.

@@ -45,12 +45,12 @@ class Statistics:
     maximum: float = -math.inf
 
     def add(self, base: int, calls: int, total: float, squares: float, least: float, most: float) -> None:
-        """Take in calls whose figures were worked out with ``base`` subtracted from each value."""
+        """Take in calls whose two sums were worked out with ``base`` subtracted from each value."""
         self.calls += calls
         self.total += base * calls + _exact(total)
         self.squares += base * base * calls + 2 * base * _exact(total) + _exact(squares)
-        self.minimum = min(self.minimum, base + least)
-        self.maximum = max(self.maximum, base + most)
+        self.minimum = min(self.minimum, least)
+        self.maximum = max(self.maximum, most)
 
     @property
     def deviation(self) -> float:
