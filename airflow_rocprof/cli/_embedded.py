@@ -13,7 +13,10 @@ from typing import Self
 from airflow_rocprof.core.errors import RocprofError
 from airflow_rocprof.core.profiling.process import guarded
 
-_GRACE_SECONDS = 3
+SPARE_SLOTS = 2
+"""Workers beyond one per device, so that no shard waits for another task to wind down."""
+
+_GRACE_SECONDS = 1
 _LOG_LINES_SHOWN = 20
 
 # Importing Airflow takes seconds, so the set-up commands share one process.
@@ -50,6 +53,9 @@ class PrivateAirflow:
             "workers.execution_api_retries": 120,
             "workers.execution_api_retry_wait_max": 1,
             "workers.execution_api_retry_wait_min": 0.2,
+            # A task's supervisor now and then misses its exit, and holds the slot until the next heartbeat.
+            "workers.min_heartbeat_interval": 1,
+            "workers.max_failed_heartbeats": 15,
             **config,
         }
         self.environment = {name: value for name, value in os.environ.items() if not _selects_airflow(name)}

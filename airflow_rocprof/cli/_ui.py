@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from airflow_rocprof.cli._embedded import PrivateAirflow
+from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
 from airflow_rocprof.core.devices.discover import select_devices
 from airflow_rocprof.core.devices.model import DeviceSelection
 from airflow_rocprof.core.errors import SetupError
@@ -54,7 +54,7 @@ def main() -> None:
     os.environ.setdefault(variable_name("device_count"), str(count))
     os.environ.setdefault(variable_name("results_root"), str(arguments.results))
     password = secrets.token_urlsafe(12)
-    config = {"core.simple_auth_manager_users": "admin:admin", "core.parallelism": count + 2}
+    config = {"core.simple_auth_manager_users": "admin:admin", "core.parallelism": count + SPARE_SLOTS}
     print("Starting Airflow ...", flush=True)
     with (
         contextlib.suppress(KeyboardInterrupt),

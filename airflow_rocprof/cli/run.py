@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from airflow_rocprof.cli._embedded import PrivateAirflow
+from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
 from airflow_rocprof.cli._options import add_settings, positive_int, read_settings, setting_text
 from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_options, profile_arguments
 from airflow_rocprof.cli._watch import RunWatcher
@@ -61,7 +61,7 @@ def main(arguments: argparse.Namespace) -> int:
         shutil.copy(Path(__file__).with_name("_run_dag.py"), dags)
         (dags / "arguments.json").write_text(json.dumps(dag_arguments))
         config = {f"rocprof.{name}": setting_text(arguments, name) or "" for name in _SETTINGS}
-        config |= {"rocprof.scratch_dir": str(home / "scratch"), "core.parallelism": str(max(count, 2))}
+        config |= {"rocprof.scratch_dir": str(home / "scratch"), "core.parallelism": str(count + SPARE_SLOTS)}
         with PrivateAirflow(home, dags, config) as airflow:
             watcher = RunWatcher(airflow)
             unit = "CPU cores, not on a GPU" if arguments.devices.strip() == "cpu" else "GPUs"
