@@ -58,7 +58,7 @@ class Package:
         commands = self._query(
             "SELECT command FROM rocpd_kernel_dispatch JOIN rocpd_info_process USING (guid)"
         )
-        return Counter(re.search(r"(\w+)\.yaml", command)[1] for (command,) in commands)
+        return Counter(re.search(r"([^/]+)\.yaml", command)[1] for (command,) in commands)
 
     def assert_complete(self, shards):
         """Every shape was timed once, and every shard's dispatches are there once."""
