@@ -62,7 +62,7 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments) -> dict[
         task_id="check",
         benchmark=run["benchmark"],
         request=_pick(stages.profile, *REQUEST_ARGUMENTS),
-        **on_device | _pick(stages.profile, "devices", "profiler"),
+        **on_device,
     )
     split = _split(run, stages)
     profile = GpuProfileOperator.partial(task_id="profile", results_dir=run["shards"], **profile_args).expand(
@@ -93,6 +93,7 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments) -> dict[
             task_id="retention",
             package=run["package"],
             history=run["history"],
+            baseline=stages.regression.get("baseline", ()),
             days=stages.retention_days,
             window=stages.regression.get("window", DEFAULT_WINDOW),
         )

@@ -1,13 +1,24 @@
 """The task that removes a benchmark's old runs and packages."""
 
+import fnmatch
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof._history import earlier_packages, needed_by_baseline
-from airflow_rocprof._storage import Workspace, join, list_files, list_names, local_path, name_of, remove
+from airflow_rocprof._history import earlier_packages, needed_by_baseline, source_at
+from airflow_rocprof._storage import (
+    Location,
+    Workspace,
+    join,
+    list_files,
+    list_names,
+    local_path,
+    name_of,
+    parent_of,
+    remove,
+)
 from airflow_rocprof._task import task_workspace
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
@@ -19,15 +30,26 @@ from airflow_rocprof.pipeline.layout import RUN_ENTRIES, RUNS_FOLDER, key_of_pac
 class RetentionOperator(BaseOperator):
     """Remove what the pipeline wrote more than ``days`` before this run, and return its locations.
 
-    The packages that the baseline needs stay, however old. So does all that the pipeline did not write.
+    The packages that the history's baseline needs stay, however old, and those that ``baseline`` names.
+    So does all that the pipeline did not write.
     """
 
-    template_fields: Sequence[str] = ("package", "history")
+    template_fields: Sequence[str] = ("package", "history", "baseline")
 
-    def __init__(self, *, package: str, history: str, days: int, window: int, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        package: str,
+        history: str,
+        baseline: Location | Sequence[Location],
+        days: int,
+        window: int,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.package = package
         self.history = history
+        self.baseline = baseline
         self.days = days
         self.window = window
 
@@ -50,13 +72,25 @@ class RetentionOperator(BaseOperator):
 
     def _old_packages(self, workspace: Workspace, cutoff: datetime) -> Iterator[str]:
         needed = needed_by_baseline(workspace, self.history, self.window)
+        pinned = set(self._pinned(workspace))
         for package in earlier_packages(self.history, before=self.package):
             is_old = _is_before(key_of_package(name_of(package), name_of(self.history)), cutoff)
-            if is_old and package not in needed and not _is_link(package):
+            is_needed = package in needed or source_at(workspace, package).location in pinned
+            if is_old and not is_needed and not _is_link(package):
                 if reason := _reason_to_keep(workspace, package):
                     self.log.warning("Keeping %s: %s", package, reason)
                 else:
                     yield package
+
+    def _pinned(self, workspace: Workspace) -> Iterator[str]:
+        """What the author's own baseline names, matches or holds, with links resolved."""
+        history = source_at(workspace, self.history).location
+        for given in [self.baseline] if isinstance(self.baseline, Location) else self.baseline:
+            folder = parent_of(given)
+            matches = [join(folder, name) for name in fnmatch.filter(list_names(folder), name_of(given))]
+            if source_at(workspace, given).location != history:
+                for location in (given, *matches, *(join(given, name) for name in list_names(given))):
+                    yield source_at(workspace, location).location
 
     def _old_runs(self, cutoff: datetime) -> Iterator[str]:
         folder = join(self.history, RUNS_FOLDER)
