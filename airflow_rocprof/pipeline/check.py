@@ -1,6 +1,7 @@
 """The task that examines a GPU host before the long work starts."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
@@ -11,7 +12,7 @@ from airflow_rocprof.core.doctor import check_host
 from airflow_rocprof.core.errors import SetupError
 from airflow_rocprof.core.profiling.request import ProfileRequest
 
-REQUEST_ARGUMENTS = ("command", "workload", "workload_options", "profiler_options", "env")
+REQUEST_ARGUMENTS = ("command", "cwd", "workload", "workload_options", "profiler_options", "env")
 """The arguments of ``GpuProfileOperator`` on which the checks depend, besides devices and profiler."""
 
 
@@ -38,6 +39,8 @@ class CheckHostOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         with task_workspace(context) as workspace:
             given = {name: value for name, value in self.request.items() if value is not None}
+            if "cwd" in given:
+                given["cwd"] = Path(given["cwd"]).expanduser()
             shard = workspace.fetch(self.benchmark)
             request = ProfileRequest(shard=shard, devices=self.devices, profiler=self.profiler, **given)
             if problems := check_host(request, workspace.settings):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from airflow.sdk import Param
+from airflow.sdk import DAG, Param
 
 from airflow_rocprof._storage import Location, exists, list_names, name_of
 from airflow_rocprof.core.devices.model import SELECTION_PATTERN, DeviceSelection
@@ -27,12 +27,10 @@ class TriggerForm:
     allow_cpu: bool = False
 
 
-def form_params(
-    form: TriggerForm, benchmark: Location, devices: str, profiler: str | None
-) -> dict[str, Param]:
+def add_form(dag: DAG, form: TriggerForm, benchmark: Location, devices: str, profiler: str | None) -> None:
     cpu_hint = " `cpu` tries the pipeline out on CPU cores." if form.allow_cpu else ""
     default_profiler = f"`{profiler}`" if profiler else "`rocprofv3` on a GPU and `none` on a CPU"
-    return {
+    params = {
         "benchmark": Param(
             name_of(benchmark),
             type="string",
@@ -55,6 +53,13 @@ def form_params(
             description_md=f"`default` is {default_profiler}.",
         ),
     }
+    # The UI submits every param, so a second group would run the other's benchmark on the other's devices.
+    if taken := [name for name in params if name in dag.params]:
+        raise ValueError(
+            f"The DAG {dag.dag_id} already has the param {taken[0]!r}, which the trigger form needs. "
+            "Only one group of a DAG can have a form."
+        )
+    dag.params.update(params)
 
 
 def choose_profiler(form: TriggerForm, choice: str) -> str | None:

@@ -11,7 +11,7 @@ from airflow.sdk import TaskGroup
 from airflow_rocprof._storage import Location
 from airflow_rocprof._task import load_settings
 from airflow_rocprof.core.devices.model import DeviceSelection
-from airflow_rocprof.pipeline.form import TriggerForm, form_params
+from airflow_rocprof.pipeline.form import TriggerForm, add_form
 from airflow_rocprof.pipeline.lane import Lane, StageArguments, add_lane
 from airflow_rocprof.pipeline.prepare import PrepareOperator
 from airflow_rocprof.pipeline.status import StatusOperator
@@ -61,6 +61,8 @@ def benchmark_group(
     :param default_args: Defaults for every task of the group, before the DAG's. Without either, a task
         has two retries, 30 seconds apart.
     """
+    if misplaced := {"devices", "profiler"} & set(profile_args or ()):
+        raise ValueError(f"Give {min(misplaced)} to the group itself, not in profile_args.")
     lanes = _lanes(devices, device_count, queues)
     stages = StageArguments(
         wait=wait_args,
@@ -76,8 +78,9 @@ def benchmark_group(
         defaults.update(
             {k: v for k, v in _RETRIES.items() if k not in {**group.dag.default_args, **defaults}}
         )
+        defaults["do_xcom_push"] = True  # The tasks find each other's files through it.
         if form:
-            group.dag.params.update(form_params(form, benchmark, devices, profiler))
+            add_form(group.dag, form, benchmark, devices, profiler)
         outcomes = []
         for lane in lanes:
             with TaskGroup(lane.label) if lane.label else nullcontext():

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 
 from airflow_rocprof._storage import Location, join, local_path
 from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.results.compare.sources import is_night_name
 
 RUNS_FOLDER = "runs"
 RUN_ENTRIES = ("plan", "shards", "merged", "suspects", "rechecks", "verdicts.json", "airflow-logs")
@@ -43,8 +44,12 @@ def time_of(key: str) -> datetime | None:
 
 
 def history_folder(root: Location, name: str) -> str:
-    if not name or "/" in name or name in (".", ".."):
-        raise InputError(f"{name!r} cannot be a benchmark's name, which is also a folder's name.")
+    # A comparison passes over hidden packages, and takes a folder X.csv or X.rpdb for a single night.
+    if not name or "/" in name or name.startswith(".") or is_night_name(name):
+        raise InputError(
+            f"{name!r} cannot name a benchmark's folder. Give a name that has no slash, "
+            "does not start with a dot, and does not end in .csv or .rpdb."
+        )
     return join(root, name)
 
 

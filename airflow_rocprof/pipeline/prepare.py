@@ -37,7 +37,8 @@ class PrepareOperator(BaseOperator):
         form: TriggerForm | None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(multiple_outputs=True, **kwargs)
+        # A native template would turn the name "1.10" into the number 1.1.
+        super().__init__(multiple_outputs=True, render_template_as_native_obj=False, **kwargs)
         self.benchmark = benchmark
         self.default_benchmark = name_of(benchmark)  # As the form shows it: before templating.
         self.name = name

@@ -33,16 +33,17 @@ class StatusOperator(BaseOperator):
         states = {task_id: self._states(task_id, context) for task_id in self.watched}
         if all(state == "skipped" for instances in states.values() for state in instances.values()):
             raise AirflowSkipException("The whole group was skipped.")
-        problems = [problem for outcome in self.outcomes for problem in self._problems(**outcome)]
-        failures = [
-            self._failure(task_id, index, context)
+        failed = [
+            (task_id, index)
             for task_id, instances in states.items()
             for index, state in instances.items()
             if state == "failed"
         ]
-        problems += failures[:_FAILURES_SHOWN]
-        if len(failures) > _FAILURES_SHOWN:
-            problems.append(f"{len(failures) - _FAILURES_SHOWN} more tasks failed.")
+        # Causes come before what they cost.
+        problems = [self._failure(task_id, index, context) for task_id, index in failed[:_FAILURES_SHOWN]]
+        if len(failed) > _FAILURES_SHOWN:
+            problems.append(f"{len(failed) - _FAILURES_SHOWN} more tasks failed.")
+        problems += [problem for outcome in self.outcomes for problem in self._problems(**outcome)]
         if problems:
             context["ti"].xcom_push(ERROR_KEY, message := "\n".join(problems))
             raise AirflowFailException(message)

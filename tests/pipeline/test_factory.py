@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from airflow.sdk import DAG
 
-from airflow_rocprof.pipeline import benchmark_dag, benchmark_group
+from airflow_rocprof.pipeline import TriggerForm, benchmark_dag, benchmark_group
 
 
 def test_status_is_the_only_leaf_and_the_sensor_the_only_root(monkeypatch):
@@ -54,14 +54,23 @@ def test_the_authors_defaults_beat_ours():
     assert dag.get_task("a.merge").retry_delay == timedelta(seconds=30)
 
 
+def test_two_groups_cannot_share_a_form():
+    with DAG("night", schedule=None):
+        benchmark_group("a.yaml", group_id="a", form=TriggerForm())
+        with pytest.raises(ValueError, match="Only one group"):
+            benchmark_group("b.yaml", group_id="b", form=TriggerForm())
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"device_count": 0}, "at least 1"),
         ({"queues": {"gpu": 0}}, "at least 1"),
         ({"queues": {"gpu": 2}, "device_count": 2}, "not both"),
+        ({"profile_args": {"devices": "cpu"}}, "devices to the group itself"),
+        ({"form": TriggerForm(), "dag_args": {"params": {"devices": 4}}}, "already has the param 'devices'"),
     ],
 )
-def test_impossible_device_counts_are_refused(arguments, message):
+def test_impossible_arguments_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         benchmark_dag("night", "b.yaml", **arguments)

@@ -1,6 +1,8 @@
 """The whole DAG under ``dag.test()``: what is packaged, and the run's colour."""
 
 import json
+import re
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +11,8 @@ import pytest
 
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.results.measurements import read_measurements
+from airflow_rocprof.operators import RegressionCheckOperator, RpdbMergeOperator
+from airflow_rocprof.pipeline.suspects import SuspectsOperator
 from tests import scripted_workload
 from tests.standins import standin_env
 from tests.support import EXAMPLE, ROOT, STANDINS, cli, make_sysroot
@@ -97,6 +101,45 @@ def test_the_run_is_red_when_every_shard_fails(run_pipeline):
     assert run.xcom("rocprof.package")["missing_shapes"] == len(ALL_SHAPES)
 
 
+@pytest.mark.parametrize(
+    "broken",
+    [{"merge": RpdbMergeOperator, "compare": SuspectsOperator}, {"verdict": RegressionCheckOperator}],
+)
+def test_a_fault_after_the_shards_loses_no_measurement_and_is_red(
+    run_pipeline, tmp_path, monkeypatch, broken
+):
+    (gemms := tmp_path / "gemms.csv").write_text("m,n,k\n64,64,64\n96,32,128\n")
+    for operator in broken.values():
+        monkeypatch.setattr(operator, "execute", lambda self, context: 1 / 0)
+
+    run = run_pipeline(benchmark=gemms)
+
+    assert run.state == "failed"
+    assert set(re.findall(r"Task rocprof\.(\w+) failed", run.xcom("rocprof.status", "error"))) == set(broken)
+    package, manifest = package_of(run)
+    assert manifest["status"] == "complete"
+    assert count(package, manifest, "SELECT count(DISTINCT name) FROM kernels") == 2
+
+
+def test_the_dags_own_rendering_and_defaults_do_not_break_the_group(run_pipeline, tmp_path):
+    dag_args = {"render_template_as_native_obj": True, "default_args": {"do_xcom_push": False}}
+
+    run = run_pipeline({}, name="7.10", split_args={"separator": "-part-"}, dag_args=dag_args)
+
+    assert run.state == "success", run.xcom("rocprof.status", "error")
+    assert package_of(run)[0].parent == tmp_path / "7.10"
+
+
+def test_the_host_check_looks_for_a_program_in_its_working_folder(run_pipeline, tmp_path):
+    (tmp_path / "env").symlink_to(shutil.which("env"))
+    (script := tmp_path / "script.json").write_text("{}")
+    command = ["./env", *scripted_workload.command(script)]
+
+    run = run_pipeline(profile_args={"command": command, "cwd": str(tmp_path)})
+
+    assert run.state == "success", run.xcom("rocprof.status", "error")
+
+
 def test_a_regression_only_warns_if_the_author_says_so(run_pipeline):
     assert run_pipeline({"night": 1}).state == "success"
     run = run_pipeline({"night": 2, "slow": [3072]}, regression_args={"on_regression": "warn"})
@@ -111,7 +154,7 @@ def test_a_host_without_gpus_fails_before_any_shard_starts(run_pipeline, tmp_pat
 
     assert run.state == "failed"
     assert not list(tmp_path.glob("*.started"))
-    assert "Task rocprof.check failed" in run.xcom("rocprof.status", "error")
+    assert run.xcom("rocprof.status", "error").startswith("Task rocprof.check failed")
 
 
 def test_a_missing_benchmark_is_named_and_nothing_is_packaged(run_pipeline, tmp_path):
