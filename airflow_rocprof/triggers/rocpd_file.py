@@ -55,7 +55,7 @@ def find_finished(pattern: str, quiet_seconds: float) -> list[str]:
         try:
             with scratch_folder(settings) as scratch:
                 require_finished(_fetch(Workspace(settings, scratch), location), being_written)
-        except (RocprofError, FileNotFoundError) as error:
+        except (RocprofError, OSError) as error:  # A writer may keep its files private until the end.
             log.info("Not finished: %s", error)
         else:
             finished.append(location)
@@ -82,7 +82,7 @@ def _list_arrivals(pattern: str) -> dict[str, float]:
             location = remote.bucket_uri + arrival.removeprefix(remote.bucket_key) if remote else arrival
             try:
                 changed_at = store.modified(file).timestamp()
-            except FileNotFoundError:
+            except OSError:
                 changed_at = time.time()
             arrivals[location] = max(arrivals[location], changed_at)
     return arrivals

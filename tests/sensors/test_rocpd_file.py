@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from airflow.sdk.exceptions import TaskDeferred
 from airflow.sdk.module_loading import import_string
 
 from airflow_rocprof import _storage as storage
+from airflow_rocprof.core.results import arrivals
 from airflow_rocprof.core.settings import Settings
 from airflow_rocprof.sensors import RocpdFileSensor
 from tests.core.results.package.samples import dispatches_of, package
@@ -46,6 +48,16 @@ def test_in_an_object_store_too(inbox, tmp_path, monkeypatch):
 
     assert poke(bucket) == [f"{bucket}/done.rpdb", f"{bucket}/node/done.db"]
     assert poke(f"{bucket}/*/done.db") == [f"{bucket}/node/done.db"]
+
+
+def test_an_arrival_that_may_not_be_read_does_not_end_the_wait(inbox, monkeypatch):
+    def refuse(path):
+        if path.suffix == ".rpdb":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    monkeypatch.setattr(arrivals, "is_our_package", refuse)
+
+    assert poke(inbox) == [f"{inbox}/node/done.db"]
 
 
 def test_a_file_must_have_been_quiet(tmp_path):

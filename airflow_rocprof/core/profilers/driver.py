@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from airflow_rocprof.core.errors import InputError, Problem
@@ -30,7 +30,8 @@ class Driver:
 
     def wrap(self, command: Command, job: Job) -> Command:
         env = command.env | {OUT_VARIABLE: str(job.profile_dir)}
-        return Command([str(self.program), *command.argv], env, stderr_prefix=f"{self.program.name}: ")
+        argv = [str(self.program), *command.argv]
+        return replace(command, argv=argv, env=env, stderr_prefix=f"{self.program.name}: ")
 
     def collect(self, job: Job) -> Recording:
         return Recording(sorted(filter(_is_rocpd, job.profile_dir.rglob("*.db"))))
@@ -48,7 +49,9 @@ def _is_rocpd(path: Path) -> bool:
 def find_drivers(settings: Settings) -> dict[str, Driver]:
     """By name, from the configured folders and then PATH. The first of a name wins."""
     drivers: dict[str, Driver] = {}
-    for folder in filter(None, (*settings.driver_dirs, *os.get_exec_path())):
+    # After su or sudo, PATH may name folders that this user cannot enter.
+    folders = (*settings.driver_dirs, *os.get_exec_path())
+    for folder in (folder for folder in folders if os.access(folder, os.X_OK)):
         for program in sorted(Path(folder).glob(f"?*{_SUFFIX}")):
             if os.access(program, os.X_OK) and program.is_file():
                 name = program.name.removesuffix(_SUFFIX)

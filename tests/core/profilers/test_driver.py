@@ -4,6 +4,8 @@ import pytest
 
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.profilers import make_profiler, profiler_names
+from airflow_rocprof.core.settings import Settings
+from tests.gpu_host import as_plain_user
 from tests.support import cli, recorded
 
 RECORDER = '#!/bin/sh\nprintf "[%s]" "$@" > "$AIRFLOW_ROCPROF_OUT/arguments"\necho careful >&2\n'
@@ -23,6 +25,14 @@ def test_the_first_of_a_name_wins(node, monkeypatch):
         make_profiler("tpu", {}, node.settings)
     with pytest.raises(InputError, match="takes arguments, not options"):
         make_profiler("npu", {"trace": "hip"}, node.settings)
+
+
+def test_a_folder_on_path_that_the_user_cannot_enter_is_passed_over(node, monkeypatch):
+    node.write("open/npu-profile", RECORDER, 0o755)
+    (node.folder / "private").mkdir(mode=0)
+    monkeypatch.setenv("PATH", "private/bin:open")
+
+    assert as_plain_user(lambda: profiler_names(Settings())[-1], node.folder) == "npu"
 
 
 @pytest.mark.parametrize("arguments", [[], ["--model", "a b", "--", "{out}", ""]])
