@@ -1,3 +1,4 @@
+import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path, PurePosixPath
@@ -43,7 +44,7 @@ class GpuProfileOperator(BaseOperator):
     :param env: Further environment variables for the workload. (templated)
     :param timeout: Seconds that the workload may run, not counting the wait for a device. None for no limit.
     :param silence_timeout: Seconds that it may go without printing or writing a file. None for no limit.
-    :param lease_timeout: Seconds to wait for a free device.
+    :param lease_timeout: Seconds to wait for a free device. None for no limit.
     """
 
     template_fields: Sequence[str] = (
@@ -79,7 +80,7 @@ class GpuProfileOperator(BaseOperator):
         env: Mapping[str, str] | None = None,
         timeout: float | timedelta | None = None,
         silence_timeout: float | timedelta | None = DEFAULT_SILENCE_TIMEOUT,
-        lease_timeout: float | timedelta = DEFAULT_LEASE_TIMEOUT,
+        lease_timeout: float | timedelta | None = DEFAULT_LEASE_TIMEOUT,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -139,7 +140,7 @@ class GpuProfileOperator(BaseOperator):
             env=self.env or {},
             timeout=_seconds(self.timeout),
             silence_timeout=_seconds(self.silence_timeout),
-            lease_timeout=_seconds(self.lease_timeout),
+            lease_timeout=math.inf if self.lease_timeout is None else _seconds(self.lease_timeout),
         )
 
     def _finished_or_new(self, request: ProfileRequest, location: str, workspace: Workspace) -> ShardResult:

@@ -6,6 +6,7 @@ from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
 from airflow_rocprof._storage import exists
+from airflow_rocprof.core.devices import lease_file
 from airflow_rocprof.core.profiling.result_folder import read_result
 from tests.gpu_host import ESCAPE, GpuHost, is_gone, script, timings_of, wait_for
 from tests.support import EXAMPLE, ROOT
@@ -76,6 +77,17 @@ def test_what_may_pass_is_retried_on_another_card_and_nothing_else_is(host, run_
     assert run.states("profile") == ["success", "failed", "failed", "success"]
     assert run.column("try_number", "profile") == [2, 1, 2, 1]
     assert [read_result(tmp_path / f"profile_0{index}").device.index for index in (0, 3)] == [1, 5]
+
+
+def test_a_lease_timeout_of_none_waits(host, run_dag, tmp_path, monkeypatch):
+    turns = iter([False, False, True])
+    monkeypatch.setattr(lease_file, "try_lock", lambda _, mode=None: bool(mode) or next(turns))
+    run = run_dag(f"""{PREAMBLE}
+        GpuProfileOperator(task_id="patient", dag=dag, results_dir={str(tmp_path)!r}, command=["true"],
+            devices="0", lease_timeout=None)
+    """)
+
+    assert run.states("patient") == ["success"]
 
 
 def test_an_execution_timeout_leaves_evidence_and_no_process(host, run_dag, tmp_path, results):
