@@ -64,7 +64,9 @@ def tool_environment(settings: Settings, named: Mapping[str, str] | None = None)
         and name not in VISIBILITY_VARIABLES
         and not name.startswith(_OUTPUT_REDIRECTS)
     }
-    return {**inherited, "PATH": _path_without_our_interpreter(), **(named or {})}
+    # AMD's tools start one another by name: rocprof-compute runs rocminfo, amd-smi and rocprofv3.
+    path = f"{_path_without_our_interpreter()}{os.pathsep}{Path(settings.rocm_path, 'bin').absolute()}"
+    return {**inherited, "PATH": path, **(named or {})}
 
 
 def _path_without_our_interpreter() -> str:

@@ -16,6 +16,8 @@ class Command:
     """Variables on top of the job's environment."""
     stderr_prefix: str = ""
     """Put before each line of the command's standard error."""
+    output: Path | None = None
+    """The file that must get the program's standard output, whole and unchanged."""
 
 
 @dataclass(frozen=True)

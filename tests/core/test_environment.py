@@ -43,7 +43,7 @@ def test_a_tool_gets_neither_our_interpreter_nor_a_mask_nor_another_output_folde
 
     environment = tool_environment(Settings(), {"MINE": "2"})
 
-    assert environment["PATH"] == os.pathsep.join(["/opt/x", "/usr/bin"])
+    assert environment["PATH"] == os.pathsep.join(["/opt/x", "/usr/bin", "/opt/rocm/bin"])
     assert not {"PYTHONPATH", "VIRTUAL_ENV", "HIP_VISIBLE_DEVICES", "ROCPROF_OUTPUT_FORMAT"} & set(
         environment
     )

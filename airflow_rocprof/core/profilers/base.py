@@ -19,6 +19,8 @@ class Recording:
     versions: dict[str, str] = field(default_factory=dict)
     failure: str = ""
     """Why the shard fails, if the profiler can tell."""
+    refusal: str = ""
+    """Why it fails, if the profiler would not record what was asked. It would not on another try either."""
 
 
 class Profiler(Protocol):

@@ -11,10 +11,16 @@ import sys
 from pathlib import Path
 
 
-def write_launcher(path: Path, argv: list[str], stdin: int = 0) -> Path:
-    """Write an executable that runs ``argv`` and its own arguments, reading from the descriptor ``stdin``."""
+def write_launcher(path: Path, argv: list[str], stdin: int = 0, stdout: Path | None = None) -> Path:
+    """Write an executable that runs ``argv`` and its own arguments.
+
+    :param stdin: The descriptor from which it reads.
+    :param stdout: A file to which it appends its standard output.
+    """
+    if stdout:
+        stdout.touch()
     command = path.with_suffix(".json")
-    command.write_text(json.dumps({"argv": argv, "stdin": stdin}))
+    command.write_text(json.dumps({"argv": argv, "stdin": stdin, "stdout": str(stdout or "")}))
     # Not a Python shebang, which cannot hold a path with a space. The shell sees only our own paths.
     start = shlex.join([sys.executable, "-IS", __file__, str(command)])
     path.write_text(f'#!/bin/sh\nexec {start} "$@"\n')
@@ -27,6 +33,8 @@ if __name__ == "__main__":
     words = [*wanted["argv"], *sys.argv[2:]]
     if wanted["stdin"]:
         os.dup2(wanted["stdin"], 0)
+    if wanted["stdout"]:
+        os.dup2(os.open(wanted["stdout"], os.O_WRONLY | os.O_APPEND), 1)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would hand that on.
     try:
         os.execvp(words[0], words)

@@ -1,6 +1,7 @@
 """AMD's rocprofv3: traces and counters."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -24,6 +25,7 @@ _OUR_FLAGS = (
     *("--", "-i", "--input", "--pmc"),
     *("-d", "--output-directory", "-o", "--output-file", "-f", "--output-format"),
 )
+_TOO_MANY_COUNTERS = "Request exceeds the capabilities of the hardware"
 _FIRST_WITH_PMC = Version("6.3")
 _FIRST_WITH_ROCPD = Version("7.0")
 
@@ -110,10 +112,12 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def collect(self, job: Job) -> Recording:
         tool = _require(job)
+        recording = Recording(versions=tool.versions, refusal=_counter_refusal(job) if self.counters else "")
         if tool.rocm >= _FIRST_WITH_ROCPD:
-            return Recording(sorted(job.profile_dir.rglob("*_results.db")), True, tool.versions)
+            databases = sorted(job.profile_dir.rglob("*_results.db"))
+            return replace(recording, databases=databases, needs_kernels=True)
         recorded = any_has_rows(job.profile_dir.rglob("*kernel_trace.csv"))
-        return Recording(versions=tool.versions, failure="" if recorded else "rocprofv3 recorded no kernel.")
+        return replace(recording, failure="" if recorded else "rocprofv3 recorded no kernel.")
 
     def _counter_flags(self, rocm: Version, job: Job) -> list[str]:
         if not self._counter_sets:
@@ -131,6 +135,19 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if iterations := as_words(self.kernel_iterations):
             flags += ["--kernel-iteration-range", *iterations]
         return flags
+
+
+def _counter_refusal(job: Job) -> str:
+    """For a counter that it does not know, the tool only warns, and may do so for the host's other GPUs."""
+    target = job.device.gfx_target
+    unknown = re.compile(rf"Unable to find all counters .*\b{target}\) in (\[.*?\])\. Found: (\[.*?\])")
+    with job.log_file.open(errors="replace") as log:
+        for line in log:
+            if found := unknown.search(line):
+                return f"Of the counters {found[1]}, {target} has only {found[2]}. `rocprofv3 -L` lists them."
+            if _TOO_MANY_COUNTERS in line:
+                return f"{target} cannot count these counters at once. Give a list of names for each pass."
+    return ""
 
 
 def _names(option: str | list[str]) -> list[str]:

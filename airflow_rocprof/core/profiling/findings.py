@@ -60,8 +60,9 @@ class Findings:
     @cached_property
     def missing(self) -> list[MissingShape]:
         default = self._how_it_ended() or "The workload gave no valid timing."
+        reasons = self.harvest.reasons | self.harvest.refused
         return [
-            MissingShape(shape, self.recipe.name, self.harvest.reasons.get(shape, default))
+            MissingShape(shape, self.recipe.name, reasons.get(shape, default))
             for shape in self.recipe.planned
             if shape not in self.measured
         ]
@@ -72,6 +73,7 @@ class Findings:
         ended = self._how_it_ended()
         causes = [
             ended,
+            self.recording.refusal,
             self.harvest.failure,
             self._missing_shapes(ended),
             *(f"A database is damaged: {cause}" for cause in list(self.databases.damaged.values())[:1]),
@@ -82,13 +84,13 @@ class Findings:
 
     @property
     def retryable(self) -> bool:
-        if self.ending.status in _NOT_STARTED:
+        if self.ending.status in _NOT_STARTED or self.recording.refusal:
             return False
         if self.ending.status != 0:
             return not (self.ending.status and _BAD_ARGUMENT.search(log_tail(self.job.log_file)))
         # On a GPU even a named cause, such as a wrong result, may be the card's fault.
-        explained = self.missing and all(entry.shape in self.harvest.reasons for entry in self.missing)
-        return not (explained and self.job.device.kind == "cpu")
+        hopeless = self.harvest.refused | (self.harvest.reasons if self.job.device.kind == "cpu" else {})
+        return not (self.missing and all(entry.shape in hopeless for entry in self.missing))
 
     def _how_it_ended(self) -> str:
         profiler, status = self.recipe.profiler, self.ending.status

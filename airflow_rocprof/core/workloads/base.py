@@ -21,6 +21,8 @@ class Harvest:
     """Shape, time and kernel. The runner fills in the other columns."""
     reasons: dict[Shape, str] = field(default_factory=dict)
     """Why a shape was not measured, where the workload knows."""
+    refused: dict[Shape, str] = field(default_factory=dict)
+    """Why the workload did not even try a shape, which it would not on any device."""
     databases: list[Path] = field(default_factory=list)
     """rocpd files that the workload wrote itself, under the job's ``out_dir``."""
     compile_seconds: float | None = None

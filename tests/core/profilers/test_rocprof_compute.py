@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from airflow_rocprof.core.errors import InputError, SetupError
+from airflow_rocprof.core.profilers.rocprof_compute.installed import require
 from airflow_rocprof.core.rocpd.facts import dispatch_count
 from tests.standins import BIN
 
@@ -24,7 +25,7 @@ def test_profiles_with_every_release(node, version, databases):
     assert result.versions == {"rocprof-compute": version}
     assert [dispatch_count(node.out / name) for name in result.databases] == [301] * databases
     assert (node.out / "profile/workload/sysinfo.csv").exists()
-    assert (node.out / "output.log").read_text().splitlines() == [json.dumps(AWKWARD)] * 2
+    assert (node.out / "output.log").read_text().count(f"] {json.dumps(AWKWARD)}\n") == 2
 
 
 def test_runs_under_its_old_name(node):
@@ -48,7 +49,21 @@ def test_each_command_of_a_workload_keeps_its_own_folder(node):
 
     assert (result.status, len(result.databases)) == ("complete", 4)
     assert [row.method for row in node.measurements] == ["hipblaslt-bench+rocprof-compute-counters"] * 2
+    assert [(row.ns, row.kernel) for row in node.measurements] == [(24e3, "Cijk_only"), (32e3, "Cijk_only")]
     assert "--roof-only" in node.calls("rocprof-compute")[0]["argv"]
+
+
+def test_its_log_keeps_no_secret(node):
+    node.profile(command=["true"], profiler="rocprof-compute", env={"HF_TOKEN": "hunter2"})
+
+    assert [file for file in node.out.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()] == []
+    assert "Collecting Performance Counters" in (node.out / "profile/workload/log.txt").read_text()
+
+
+def test_a_workloads_name_fits_a_mongodb_database(node):
+    node.profile(node.write(f"{'long' * 10}.csv", "m,n,k\n8,8,8\n"), profiler="rocprof-compute")
+    argv = node.calls("rocprof-compute")[0]["argv"]
+    assert len(f"rocprofiler-compute_{'t' * 13}_{argv[argv.index('--name') + 1]}_MI300X_A1") <= 63
 
 
 def test_fails_without_a_kernel(node):
@@ -84,3 +99,13 @@ def test_compares_python_requirements_as_versions(node):
         SetupError, match=r"lacks old>=1.10 \(has 1.9\), Absent \(has none\)\. Fix: .*pip install"
     ):
         node.profile(command=["/bin/true"], profiler="rocprof-compute", env=env)
+
+
+def test_from_3_6_only_the_analysis_needs_python_packages(node):
+    tool = node.write("tool/rocprof-compute", f"#!{sys.executable}\nprint('version: 3.6.0')\n", 0o755)
+    node.write("tool/requirements.txt", "Absent\n")
+    environment = {"PATH": str(tool.parent)}
+
+    assert require(node.settings, environment, "profile").program == str(tool)
+    with pytest.raises(SetupError, match="lacks Absent"):
+        require(node.settings, environment, "analyze")

@@ -53,6 +53,24 @@ def test_fails_without_a_kernel(node, rocm, habit):
     assert node.profile(command=["true"]).error == "rocprofv3 recorded no kernel."
 
 
+@pytest.mark.parametrize(
+    ("counters", "cause"),
+    [
+        (["SQ_WAVE", "TCC_HIT"], "Of the counters [SQ_WAVE, TCC_HIT], gfx90a has only [TCC_HIT]."),
+        ([f"SQ_{number}" for number in range(9)], "gfx90a cannot count these counters at once."),
+    ],
+)
+def test_counters_that_the_gpu_cannot_count_fail_at_once(node, counters, cause):
+    result = node.profile(command=["true"], profiler_options={"counters": counters})
+    assert cause in result.error
+    assert not result.retryable
+
+
+def test_a_counter_that_only_another_gpu_lacks_is_no_fault(node):
+    assert node.profile(command=["true"], profiler_options={"counters": "SQ_WAVES"}).status == "complete"
+    assert "Unable to find all counters" in (node.out / "output.log").read_text()
+
+
 def test_a_tool_that_does_not_start_is_not_taken_for_rocm_6(node):
     tool = node.write("bin/rocprofv3", "#!/usr/bin/env no-such-python\n", 0o755)
     with pytest.raises(SetupError, match=r"rocprofv3 does not start: .*no-such-python"):

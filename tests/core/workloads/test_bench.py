@@ -77,8 +77,9 @@ def test_takes_shapes_from_a_tensile_config(node):
     (line,) = command_lines(node, "hipblaslt-bench")
     assert "--bias_type f32_r --bias_vector --scaleAlpha_vector" in line
 
-    (missing,) = node.profile(shard, workload="rocblas-bench", profiler="none").missing
-    assert "rocblas-bench cannot run a problem with" in missing.reason
+    refused = node.profile(shard, workload="rocblas-bench", profiler="none")
+    assert "rocblas-bench cannot run a problem with" in refused.missing[0].reason
+    assert not refused.retryable
 
 
 def test_a_bad_call_costs_only_itself(node):

@@ -1,6 +1,7 @@
 """rocprof-compute and Omniperf, from 2.0 on."""
 
 import getpass
+import os
 import re
 import shlex
 import shutil
@@ -54,6 +55,17 @@ def _empty_target(given):
     return Path(target)
 
 
+def _replay(command, log):
+    """The real tool loses what it has not read when the app ends, so only the first line is sure."""
+    if (3, 3) <= VERSION < (3, 7):
+        with log.open("a") as file:
+            print(f"rocprof sdk env vars: {dict(os.environ)}", file=file)
+    app = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    for line in app.stdout.splitlines()[:1]:
+        print(f"   INFO    |-> [rocprofv3] {line}", flush=True)
+    _require(app.returncode == 0, "Profiling execution failed.")
+
+
 def _profile(given):
     name = r"\w{1,35}" if VERSION < (3, 2) else "[^/]+"
     _require(re.fullmatch(name, given["name"] or ""), "Bad workload name.")
@@ -74,7 +86,7 @@ def _profile(given):
         shutil.copyfile(_RECORDED / file, target / file)
     recorded = host.gpu_is_visible() and "no-output" not in host.habits("ROCPROF_COMPUTE")
     for counters in _PASSES:
-        _require(subprocess.call(command, close_fds=False) == 0, "Profiling execution failed.")
+        _replay(command, target / "log.txt")
         if recorded and rocpd and given.get("retain_rocpd_output"):
             write_database(target / f"{counters}.db", command)
     if recorded and VERSION < (3, 6):

@@ -14,6 +14,7 @@ from tools.flags import build_parser, recorded_options
 from tools.recording import write_database, write_kernel_trace
 
 _CAUGHT = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGABRT)
+_COUNTERS = ("SQ_WAVES", "GRBM_COUNT", "TCC_HIT")
 _COUNTERS_PER_PASS = 8
 
 
@@ -97,10 +98,19 @@ def _grow_slowly(database):
             time.sleep(0.05)
 
 
+def _warn_of_unknown(counters):
+    """The pretended host also has a display GPU, which knows none of them."""
+    for target, known in (("gfx1036", ()), ("gfx90a", _COUNTERS)):
+        if (found := [name for name in counters if name in known]) != list(counters):
+            lists = f"in [{', '.join(counters)}]. Found: [{', '.join(found)}]"
+            print(f"Unable to find all counters for agent 2 (gpu-0, {target}) {lists}", file=sys.stderr)
+
+
 def _run_pass(subfolder, options, command):
     """The real tool lives inside the app. On a signal it waits for children that it never tells."""
     if len(options.get("pmc", ())) > _COUNTERS_PER_PASS:
-        sys.exit("Fatal error: the counters do not fit in one pass")
+        sys.exit("Could not construct profile cfg: Request exceeds the capabilities of the hardware")
+    _warn_of_unknown(options.get("pmc", ()))
     for number in _CAUGHT:
         signal.signal(number, lambda *_: None)
     try:

@@ -63,7 +63,7 @@ def analyze(
     if not workloads:
         raise InputError(f"{source} holds no workload folder of rocprof-compute: none has a sysinfo.csv.")
     environment = tool_environment(settings)
-    tool = require(settings, environment)
+    tool = require(settings, environment, "analyze")
     if import_to and not tool.has_database_mode:
         raise SetupError(f"rocprof-compute {tool.version} has no database mode. Use the output format db.")
     flags = _flags(analysis, tool, environment)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from packaging.version import Version
 
@@ -11,6 +11,8 @@ from airflow_rocprof.core.errors import Problem, SetupError
 from airflow_rocprof.core.job import find_tool
 from airflow_rocprof.core.settings import Settings
 from airflow_rocprof.core.tools import ask, find_version
+
+Mode = Literal["profile", "analyze"]
 
 
 @dataclass(frozen=True)
@@ -23,26 +25,33 @@ class Installed:
     rocpd_flags: tuple[str, ...] = ()
     blocks: tuple[str, ...] = ("hardware block",)
     """The kinds of name that ``--block`` takes when profiling."""
+    smi: str = "rocm-smi"
+    """The program that it asks about the GPU when profiling. Empty once it uses a library."""
+    profiles_without_packages: bool = False
     has_output_format: bool = False
     has_database_mode: bool = True
 
 
 _CHANGES: dict[str, dict[str, Any]] = {
+    "3.1.1": {"smi": "amd-smi"},
     "3.2": {"blocks": ("hardware block", "report id")},
     "3.3": {
         "blocks": ("report id",),
         "rocpd_flags": ("--format-rocprof-output", "rocpd", "--retain-rocpd-output"),
         "has_output_format": True,
     },
-    "3.4": {"blocks": ("report id", "alias"), "has_database_mode": False},
+    "3.4": {"blocks": ("report id", "alias"), "has_database_mode": False, "smi": ""},
+    "3.6": {"profiles_without_packages": True},
     "3.7": {"folder_flags": ("--output-directory",)},
     "3.8": {"folder_flags": ("--overwrite", "--output-directory")},
     "3.9": {"rocpd_flags": ("--retain-rocpd-output",)},
 }
 
 
-def find(settings: Settings, environment: Mapping[str, str]) -> tuple[Installed | None, list[Problem]]:
-    """The tool if it starts, and what is wrong with it."""
+def find(
+    settings: Settings, environment: Mapping[str, str], mode: Mode = "profile"
+) -> tuple[Installed | None, list[Problem]]:
+    """The tool if it starts, and what keeps it from working in this mode."""
     from airflow_rocprof.core.requirements import requirement_problems
 
     program = find_tool("rocprof-compute", settings, environment) or find_tool(
@@ -61,11 +70,19 @@ def find(settings: Settings, environment: Mapping[str, str]) -> tuple[Installed 
     for since, changes in _CHANGES.items():
         if version >= Version(since):
             tool = replace(tool, **changes)
-    return tool, problems
+    return tool, [] if mode == "profile" and tool.profiles_without_packages else problems
 
 
-def require(settings: Settings, environment: Mapping[str, str]) -> Installed:
-    tool, problems = find(settings, environment)
+def smi_problems(settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+    tool, _ = find(settings, environment)
+    if not tool or not tool.smi or find_tool(tool.smi, settings, environment):
+        return []
+    cause = f"rocprof-compute {tool.version} needs {tool.smi} to profile, which was not found."
+    return [Problem(cause, f"Install ROCm's {tool.smi}, or set [rocprof] rocm_path.")]
+
+
+def require(settings: Settings, environment: Mapping[str, str], mode: Mode = "profile") -> Installed:
+    tool, problems = find(settings, environment, mode)
     if tool is None or problems:
         raise SetupError("\n".join(map(str, problems)))
     return tool

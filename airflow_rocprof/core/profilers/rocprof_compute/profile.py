@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.files import staged
 from airflow_rocprof.core.job import Command, Job
 from airflow_rocprof.core.options import Words, as_words, refuse_flags
 from airflow_rocprof.core.profilers.base import Recording, any_has_rows
@@ -17,7 +19,8 @@ from airflow_rocprof.core.settings import Settings
 from airflow_rocprof.core.tools import SHELL_SPECIALS, scratch_problems
 
 _HARDWARE_BLOCKS = ("SQ", "SQC", "TA", "TD", "TCP", "TCC", "SPI", "CPC", "CPF")
-_LONGEST_NAME = 35
+# The database mode adds up to 44 characters, and MongoDB allows a name 63.
+_LONGEST_NAME = 19
 _OUR_FLAGS = (
     "--",
     "-n",
@@ -53,13 +56,16 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def wrap(self, command: Command, job: Job) -> Command:
         tool = require(job.settings, job.environment)
         # Some releases join the command and split it again by shell rules, and some take only a file path.
-        app = write_launcher(job.work_dir / "app", command.argv)
+        # It passes on the app's output with a prefix, and drops what is unread when the app ends.
+        app = write_launcher(job.work_dir / "app", command.argv, stdout=command.output)
         argv = [tool.program, "profile", *as_words(self.extra_args), *self._choices(), *tool.rocpd_flags]
         # It deletes its target first, so that is a folder for it alone.
         argv += ["--name", _workload_name(job), *tool.folder_flags, str(job.profile_dir / "workload")]
-        return replace(command, argv=[*argv, "--", str(app)])
+        return replace(command, argv=[*argv, "--", str(app)], output=None)
 
     def collect(self, job: Job) -> Recording:
+        for log in job.profile_dir.glob("**/workload/log.txt"):
+            _remove_environment(log)
         versions = {self.name: str(require(job.settings, job.environment).version)}
         if databases := sorted(job.profile_dir.glob("**/workload/*.db")):
             return Recording(databases, needs_kernels=True, versions=versions)
@@ -85,6 +91,12 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             for block in as_words(self.blocks)
             if _block_kind(block) not in tool.blocks
         ]
+
+
+def _remove_environment(log: Path) -> None:
+    """Since 3.3 the tool's own log has the workload's whole environment, on one line for each pass."""
+    with staged(log) as draft, log.open("rb") as lines, draft.open("wb") as kept:
+        kept.writelines(line for line in lines if b" env vars: " not in line)
 
 
 def _block_kind(block: str) -> str:

@@ -68,16 +68,15 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         steps, prefix = [], ""
         for number, _, options in self._calls(benchmark_of(job), {}):
             part = part_of(job, number)
-            command = profiler.wrap(
-                Command([program, *as_arguments(options), *as_words(self.extra_args)]), part
-            )
-            steps.append(Step(command.argv, command.env, str(_journal(part)), str(_output(part))))
+            argv = [program, *as_arguments(options), *as_words(self.extra_args)]
+            command = profiler.wrap(Command(argv, output=_output(part)), part)
+            steps.append(Step(command.argv, command.env, str(_journal(part)), str(command.output or "")))
             prefix = command.stderr_prefix
         return Command(write_steps(steps, job.work_dir / "steps.json"), stderr_prefix=prefix)
 
     def collect(self, job: Job) -> Harvest:
         harvest = Harvest()
-        for number, shape, _ in self._calls(benchmark_of(job), harvest.reasons):
+        for number, shape, _ in self._calls(benchmark_of(job), harvest.refused):
             if not (endings := read_journal(_journal(part := part_of(job, number)))):
                 continue
             if endings[0].status:

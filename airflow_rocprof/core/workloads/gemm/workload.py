@@ -90,7 +90,7 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def collect(self, job: Job) -> Harvest:
         launch = msgspec.json.decode((job.work_dir / _REQUEST).read_bytes(), type=_Launch)
         process, *lines = _read_lines(job.out_dir / _TIMINGS) or [_Line()]
-        harvest = Harvest(reasons=dict(launch.refused), versions=process.versions)
+        harvest = Harvest(refused=dict(launch.refused), versions=process.versions)
         dispatches = []
         for line in lines:
             assert line.shape
