@@ -44,13 +44,13 @@ def main(arguments: argparse.Namespace) -> int:
         print(
             f"\nProblem {number} of {len(problems)}: {problem.cause}\n  Fix: {problem.fix}", file=sys.stderr
         )
-    if problems:
-        return 1
-    if arguments.smoke:
+    if arguments.smoke and checkup.can_profile and checkup.workloads:
         # The package's report brings libraries that take a second to import.
         from airflow_rocprof.core.profiling.smoke import smoke_test
 
         outcome = smoke_test(dataclasses.replace(request, workload=checkup.workloads[0]), settings)
         print(f"Smoke test: {outcome}")
+    if problems:
+        return 1
     print("No problem was found.")
     return 0

@@ -11,6 +11,7 @@ from airflow_rocprof.core.errors import Problem
 from airflow_rocprof.core.job import find_tool
 from airflow_rocprof.core.profilers import make_profiler
 from airflow_rocprof.core.profilers.base import Profiler
+from airflow_rocprof.core.profilers.rocprof_compute.installed import smi_problems
 from airflow_rocprof.core.profiling import checks
 from airflow_rocprof.core.profiling.recipe import Recipe, choose_profiler
 from airflow_rocprof.core.profiling.request import ProfileRequest
@@ -32,8 +33,11 @@ class Checkup:
     problems: list[Problem] = field(default_factory=list)
     workloads: list[str] = field(default_factory=list)
     """Those that can run here, the quickest to start first."""
+    can_profile: bool = True
+    """Whether the problems, if any, concern only tools that the request does not use."""
 
-    def add(self, subject: str, detail: str, problems: list[Problem]) -> None:
+    def add(self, subject: str, detail: str, problems: list[Problem], *, needed: bool = True) -> None:
+        self.can_profile &= not (needed and problems)
         self.notes.append(f"{subject}: {'not in order' if problems else detail}")
         self.problems += [problem for problem in problems if problem not in self.problems]
 
@@ -88,7 +92,10 @@ def _examine_profilers(
             continue
         profiler = chosen if name == chosen.name else make_profiler(name, {}, settings)
         detail = _describe(program, environment) if program else "ready"
-        checkup.add(f"Profiler {name}", detail, profiler.check(settings, environment))
+        problems = profiler.check(settings, environment)
+        if name == "rocprof-compute":
+            problems += smi_problems(settings, environment)
+        checkup.add(f"Profiler {name}", detail, problems, needed=profiler is chosen)
 
 
 def _examine_workloads(
@@ -110,7 +117,7 @@ def _examine_workloads(
             continue
         workload = make_workload(name, request.workload_options if len(present) == 1 else {})
         problems = workload.check(kind, profiler, settings, environment)
-        checkup.add(f"Workload {name}", detail, problems)
+        checkup.add(f"Workload {name}", detail, problems, needed=False)
         if not problems:
             checkup.workloads.append(name)
 

@@ -1,4 +1,6 @@
-from tests.gpu_host import GpuHost
+import pytest
+
+from tests.gpu_host import GpuHost, script
 from tests.support import EXAMPLE, cli
 
 
@@ -28,6 +30,7 @@ def test_every_problem_is_reported_at_once_with_its_fix(tmp_path):
 
 def test_a_sound_host_passes_and_the_smoke_test_goes_through_the_profiler(tmp_path, monkeypatch):
     GpuHost(tmp_path, monkeypatch)
+    script(tmp_path / "rocm/bin/amd-smi", "echo []")
 
     report = cli("doctor", "--smoke").stdout
 
@@ -35,6 +38,25 @@ def test_a_sound_host_passes_and_the_smoke_test_goes_through_the_profiler(tmp_pa
     assert "rocprofv3, version 1.0.0, ROCm 7.1" in report
     assert "hipblaslt-bench ran under rocprofv3 on GPU 0" in report
     assert "301 dispatches were merged, and the package is complete" in report
+
+
+@pytest.mark.parametrize(("version", "smi"), [("3.0.0", "rocm-smi"), ("3.3.1", "amd-smi"), ("3.4.0", None)])
+def test_rocprof_compute_needs_the_smi_program_of_its_release(tmp_path, monkeypatch, version, smi):
+    GpuHost(tmp_path, monkeypatch, compute=version)
+
+    report = cli("doctor", "-b", "omniperf", "--workload", "rocblas-bench", status=1 if smi else 0).stderr
+
+    assert (f"needs {smi} to profile" in report) == bool(smi)
+
+
+def test_a_tool_that_the_smoke_test_does_not_use_does_not_stop_it(tmp_path, monkeypatch):
+    GpuHost(tmp_path, monkeypatch, rocm="6.4")
+
+    done = cli("doctor", "--smoke", "--tensile-path", "absent", status=1)
+
+    assert "rocprof-sys from ROCm 6.4" in done.stderr
+    assert "hipblaslt-bench ran under rocprofv3" in done.stdout
+    assert "No problem" not in done.stdout
 
 
 def test_the_smoke_test_finds_what_the_checks_cannot(tmp_path, monkeypatch):
