@@ -94,6 +94,23 @@ def test_a_short_history_finds_less_but_cries_wolf_no_more():
         assert false_alarms[0] <= 1
 
 
+def test_a_short_history_finds_large_slowdowns_and_every_doubling():
+    truth, factors = recorded_timings(), (1.2, 1.3, 1.4, 1.5, 2)
+    print(f"\n{'found, <= 1%':<14}", *(f"{factor - 1:>+7.0%}" for factor in factors))
+    for nights in (1, 2, 3, 5):
+        steady = []
+        for seed in SEEDS:
+            simulation = Simulation(truth, seed)
+            history = History([simulation.night() for _ in range(nights)])
+            slowed = simulation.random.random(len(truth)) < SLOWED_SHARE
+            found = np.array(
+                [alarms(simulation.night(np.where(slowed, f, 1)), history)[:, 0] for f in factors]
+            )
+            steady.append(found[:, slowed & (simulation.noise <= 0.01)].mean(axis=1))
+            assert found[-1, slowed].all()
+        print(f"{f'{nights} nights':<14}", *(f"{share:>7.1%}" for share in np.mean(steady, axis=0)))
+
+
 def seconds_to_compare(folder):
     """From the files to the verdicts."""
     start = time.process_time()

@@ -17,6 +17,7 @@ from airflow_rocprof.core.results.compare.noise import (
     Noise,
     estimate_noise,
     high_median,
+    obvious_changes,
     without_jumps,
 )
 
@@ -34,6 +35,10 @@ class Yardstick:
     level: Floats
     nights: Indices
     noise: Noise
+    obvious: Floats
+    """The change that counts whatever the noise."""
+    last_slowdown: Floats
+    """The change in the last night if it regressed then, and else NaN."""
     min_change: float
 
     def departures(self, times: Floats) -> tuple[Flags, Flags]:
@@ -42,7 +47,12 @@ class Yardstick:
         chance = FALSE_ALARM_CHANCE / max(1, np.isfinite(changes).sum())
         # The baseline is uncertain too: a median of n nights has the variance of 2n/pi.
         widening = np.sqrt(1 + np.minimum(1, math.pi / 2 / np.maximum(self.nights, 1)))
-        limit = self.noise.reach(chance) * widening
+        reach = self.noise.reach(chance)
+        # A regression that goes on is not picked from among many shapes. Held to that bar every night, it
+        # would now and then pass for noise, enter the baseline, and in the end be normal.
+        lasting = changes > self.last_slowdown / 2
+        reach[lasting] = self.noise.reach(FALSE_ALARM_CHANCE)[lasting]
+        limit = np.minimum(reach * widening, self.obvious)
         departed = (np.abs(changes) > limit) & (np.abs(np.expm1(changes)) >= self.min_change)
         return departed & (changes > 0), departed & (changes < 0)
 
@@ -80,8 +90,14 @@ class Baseline:
         """For judging ``times``, which also hint at the noise of shapes that have a single night."""
         level = high_median(self._good)
         steps = without_jumps(self._steps, self._recoveries, self._min_change)
-        noise = estimate_noise(steps, times - level, self._peers(level), self._min_change)
-        return Yardstick(level, np.isfinite(self._good).sum(axis=1), noise, self._min_change)
+        return Yardstick(
+            level=level,
+            nights=np.isfinite(self._good).sum(axis=1),
+            noise=estimate_noise(steps, times - level, self._peers(level), self._min_change),
+            obvious=obvious_changes(steps, times - level),
+            last_slowdown=np.where(self._was_slower, self._recent[:, -1] - level, np.nan),
+            min_change=self._min_change,
+        )
 
     def add(self, night: Night) -> None:
         times = self.times_of(night)

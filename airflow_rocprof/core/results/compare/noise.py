@@ -33,6 +33,9 @@ _OUTLIER_MEDIANS = 9
 _STEPS_TO_TRUST_MEDIAN = 10
 _GAP_RATIO = 3
 
+_OBVIOUS = math.log(1.5)
+_STEPS_TO_KNOW_NOISE = 4
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -70,6 +73,20 @@ def without_jumps(steps: Floats, recoveries: Flags, smallest: float) -> Floats:
     largest = np.where(recoveries, sizes, -1).argmax(axis=1)
     outliers |= recoveries & (np.arange(steps.shape[1]) == largest[:, None])
     return np.where(outliers, np.nan, steps)
+
+
+def obvious_changes(steps: Floats, tonight: Floats) -> Floats:
+    """For each shape of a short history, the change that no borrowed noise excuses. Infinite for the others.
+
+    Shapes that move one way, each by its own amount, look like noise to the estimate. So a factor of 1.5
+    counts in any case, unless the shape has jumped before, or tonight's changes go that far both ways.
+    """
+    changes = np.sort(tonight[np.isfinite(tonight)])
+    outermost = max(1, len(changes) // 20)
+    both_ways = min(-changes[outermost], changes[-1 - outermost]) if len(changes) > outermost else 0.0
+    largest_steps = np.nan_to_num(np.abs(steps)).max(axis=1)
+    limits = np.maximum(2 * largest_steps, max(4 * both_ways, _OBVIOUS))
+    return np.where(np.isfinite(steps).sum(axis=1) < _STEPS_TO_KNOW_NOISE, limits, np.inf)
 
 
 def estimate_noise(steps: Floats, tonight: Floats, peers: Iterable[Indices], smallest: float) -> Noise:
@@ -136,7 +153,8 @@ def _noise_in(changes: Floats, smallest: float) -> Floats:
     if len(known) < 2:
         return np.full_like(changes, np.nan)
     moved_together = not 0.1 <= np.mean(known <= 0) <= 0.9
-    centre = np.median(known) if moved_together else 0.0
+    # Never a blend of two, which would turn half of one shape's slowdown into the other's noise.
+    centre = np.quantile(known, 0.5, method="lower") if moved_together else 0.0
     sizes = np.sort(np.abs(known - centre))[(len(known) - 1) // 3 :]
     gaps = np.flatnonzero(sizes[1:] > np.maximum(_GAP_RATIO * sizes[:-1], smallest))
     crowd = sizes[gaps[0]] if len(gaps) else sizes[-1]

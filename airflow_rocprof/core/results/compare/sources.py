@@ -53,11 +53,21 @@ def find_sources(baseline: Iterable[str]) -> list[Source]:
             raise InputError(f"{text} does not exist.")
         for path in map(Path, matches):
             if path.is_dir() and not _is_one_night(path):
-                nights = sorted(entry for entry in path.iterdir() if is_night_name(entry.name))
-                sources += [local_source(night, by_name=False) for night in nights]
+                sources += [local_source(night, by_name=False) for night in _nights_in(path)]
             elif path.suffix != ACCEPTED_SUFFIX:
                 sources.append(local_source(path))
     return sources
+
+
+def _nights_in(folder: Path) -> list[Path]:
+    """A results root, which has a folder per benchmark, must not pass for the history of a first run."""
+    if nights := sorted(entry for entry in folder.iterdir() if is_night_name(entry.name)):
+        return nights
+    histories = sorted({package.parent for package in folder.glob(f"*/*{PACKAGE_SUFFIX}")})
+    if len(histories) > 1:
+        names = ", ".join(history.name for history in histories)
+        raise InputError(f"{folder} holds the histories of several benchmarks. Name one of them: {names}.")
+    return _nights_in(histories[0]) if histories else []
 
 
 def _is_one_night(folder: Path) -> bool:

@@ -175,6 +175,16 @@ def test_a_folder_gives_only_the_packages_of_the_same_benchmark(tmp_path):
     assert compare_files(current, other).verdicts[0].nights == 1
 
 
+def test_a_results_root_is_not_taken_for_an_empty_history(tmp_path):
+    write_package(tmp_path / "gemms" / "earlier.rpdb", rows(seed=1))
+    current = write_package(tmp_path / "gemms" / "now.rpdb", rows(SLOW), day=1)
+
+    assert places(compare_files(current, tmp_path), "regressed") == [0]
+    write_package(tmp_path / "other" / "earlier.rpdb", rows())
+    with pytest.raises(InputError, match="Name one of them: gemms, other"):
+        compare_files(current, tmp_path)
+
+
 def test_a_package_misses_what_it_planned_and_a_csv_what_the_baseline_has(tmp_path):
     earlier = write_package(tmp_path / "earlier.rpdb", rows())
     package = write_package(tmp_path / "now.rpdb", rows(shapes=SHAPES[:10]), day=1, missing=[SHAPES[10]])

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -114,6 +115,39 @@ def test_a_change_of_every_shape_is_not_taken_for_noise(factor, verdict):
 
     assert comparison.counts()[verdict] == 12
     assert comparison.geomean_change == pytest.approx(factor - 1, abs=0.01)
+
+
+@pytest.mark.parametrize("nights", [1, 2])
+@pytest.mark.parametrize(
+    "others",
+    [np.linspace(1.2, 4, 11), np.linspace(0.5, 1, 11)],
+    ids=["slower, each by its own factor", "faster, each by its own factor"],
+)
+def test_twice_the_time_is_a_regression_whatever_the_others_do(others, nights):
+    comparison = judge(rows(dict(enumerate([2, *others]))), quiet(nights))
+
+    assert {entry.verdict for entry in comparison.verdicts if entry.change > 0.6} == {"regressed"}
+
+
+def test_twice_the_time_is_noise_where_the_others_scatter_as_far_both_ways():
+    comparison = judge(rows(dict(enumerate(np.geomspace(2, 0.5, 12)))), quiet(1))
+
+    assert comparison.passed
+
+
+def test_of_two_shapes_the_slowdown_of_one_is_not_the_noise_of_the_other():
+    two = {"shapes": SHAPES[:2], "noise": 0}
+
+    assert places(judge(rows({0: 1.3, 1: 1.001}, **two), quiet(1, **two)), "regressed") == [0]
+
+
+def test_a_regression_near_the_limit_of_the_noise_does_not_fade_into_the_baseline():
+    shapes = [Shape("s", 0, 0, m, 1, 1, 1) for m in range(1, 301)]
+    normal = [rows(dict.fromkeys(range(300), 1 + n % 2 / 25), shapes=shapes, noise=0) for n in range(20)]
+    slow = [rows({0: 1.04 * factor}, shapes=shapes, noise=0) for factor in (1.13, *[1.08] * 15)]
+
+    assert judge(slow[-1], normal).verdicts[0].verdict == "noisy"
+    assert judge(slow[-1], normal + slow[:-1]).verdicts[0].verdict == "regressed"
 
 
 @pytest.mark.parametrize("factor", [3, 0.5])
