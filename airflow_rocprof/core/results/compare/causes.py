@@ -4,6 +4,8 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from difflib import SequenceMatcher
+from functools import lru_cache
 from statistics import median
 
 from airflow_rocprof.core.results.compare.nights import Night, Series
@@ -18,6 +20,9 @@ _RESOURCES = {
     "scratch_bytes": "scratch bytes",
 }
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_WORD = re.compile(r"[_,][^_,]*|[^_,]+")
+_LONGEST_WHOLE_NAME = 80
+_LISTED_PARTS = 6
 _CLOCK_JITTER = 0.02
 _SHARE_ON_ONE_CARD = 0.9
 
@@ -26,7 +31,7 @@ def what_changed(series: Series, before: Night, now: Night) -> Iterator[str]:
     """The differences between the last normal night and this one. What either lacks is not compared."""
     old, new = before.timings[series], now.timings[series]
     if old.kernel and new.kernel and old.kernel != new.kernel:
-        yield f"kernel {old.kernel} -> {new.kernel}"
+        yield f"kernel {_name_change(old.kernel, new.kernel)}"
     old_shard, new_shard = before.shards.get(old.shard), now.shards.get(new.shard)
     if not old_shard or not new_shard:
         return
@@ -39,6 +44,25 @@ def what_changed(series: Series, before: Night, now: Night) -> Iterator[str]:
     for name, was, is_now in _differences(old_shard.device_state, new_shard.device_state):
         if not _same_reading(was, is_now):
             yield f"{name} {was} -> {is_now}"
+
+
+@lru_cache(maxsize=1024)
+def _name_change(old: str, new: str) -> str:
+    """Of long names, only the parts that differ. Tensile's run to 600 characters, most of them shared."""
+    if max(len(old), len(new)) <= _LONGEST_WHOLE_NAME:
+        return f"{old} -> {new}"
+    old_words, new_words = _WORD.findall(old), _WORD.findall(new)
+    parts = [
+        f"{_joined(old_words[i:i_end])} -> {_joined(new_words[j:j_end])}"
+        for tag, i, i_end, j, j_end in SequenceMatcher(None, old_words, new_words).get_opcodes()
+        if tag != "equal"
+    ]
+    hidden = len(parts) - _LISTED_PARTS
+    return ", ".join(parts[:_LISTED_PARTS]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def _joined(words: list[str]) -> str:
+    return "".join(words).strip("_, ") or "none"
 
 
 def _labelled(resources: KernelResources | None) -> dict[str, str]:

@@ -33,6 +33,19 @@ def test_the_causes_are_what_differs_from_the_last_normal_night():
     assert unchanged.causes == ()
 
 
+def test_of_long_kernel_names_only_the_differences_are_told():
+    def cause(old, new):
+        before, now = (night(rows({0: factor}, kernel=name)) for factor, name in ((1, old), (1.4, new)))
+        return compare(now, History([before]), Criteria()).verdicts[0].causes[0]
+
+    name = "Cijk_Ailk_MT128x64_" + "_".join(f"P{n}v0" for n in range(90))
+
+    assert cause(name, name.replace("MT128", "MT256").replace("P70v0", "P70v1") + "_SK3") == (
+        "kernel MT128x64 -> MT256x64, P70v0 -> P70v1, none -> SK3"
+    )
+    assert cause(name, name.replace("0v0", "0v1")).endswith("P50v0 -> P50v1 and 3 more")
+
+
 def test_the_jitter_of_a_clock_is_no_cause():
     history = History([build({}, "MT128", 128, "7.1.0", "2100")])
 

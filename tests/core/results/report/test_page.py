@@ -97,6 +97,28 @@ def test_failures_kernels_timeline_and_versions_follow(page, bad_night):
     expect(page.locator("#settings")).to_contain_text("7.1, 7.2")
 
 
+def test_a_long_log_shows_its_last_line(page, tmp_path):
+    failed = shard("part", status="failed", log_tail="compiling\n" * 50 + "Memory fault")
+    page.goto(write_package(tmp_path, status="partial", shards=[failed]).as_uri())
+
+    below_the_box = """box => {
+        const text = new Range();
+        text.selectNodeContents(box);
+        return text.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom;
+    }"""
+    assert -20 < page.locator(".failure pre").evaluate(below_the_box) <= 0
+
+
+def test_a_large_change_takes_one_line_in_a_narrow_tab(page, tmp_path):
+    verdicts = [judged(shape(1), "regressed", 25.0)]
+    page.set_viewport_size({"width": 600, "height": 900})
+    page.goto(write_package(tmp_path, comparison=Comparison(verdicts=verdicts)).as_uri())
+
+    amount, text = (page.locator(f"#regressed {part}").bounding_box() for part in (".amount", ".shape"))
+    assert amount["height"] < 30
+    assert amount["x"] + amount["width"] < text["x"]
+
+
 def test_the_plots_follow_the_theme(page, bad_night):
     page.goto(bad_night)
     colours = "[getComputedStyle(document.body).color, getComputedStyle(label).fill]"
