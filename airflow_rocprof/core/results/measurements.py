@@ -107,8 +107,8 @@ class _RowParser:
         self._last: tuple[tuple[str, ...], Measurement] | None = None
 
     def parse(self, cells: list[str]) -> Measurement | None:
-        """None for a row without a time, a comment, or the header again where files were joined."""
-        if not "".join(cells).strip() or cells[0].startswith("#"):
+        """None for a row without a time, a comment, a total, or the header again where files were joined."""
+        if not "".join(cells).strip() or cells[0].startswith("#") or cells[0].lower() == "total":
             return None
         if len(cells) < self._least_width or "".join(cells[self._width :]).strip():
             raise ValueError(f"the row has {len(cells)} cells, and the header {self._width}")

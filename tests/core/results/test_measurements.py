@@ -45,6 +45,7 @@ def test_a_spreadsheet_takes_no_name_for_a_formula(tmp_path):
     [
         f"\ufeff{HEADER}\r\ns,0,1,1024,100,1,64,5648.5\r\n",
         f"Timings, of Monday\n\n{HEADER}\n\n,,,,,,,\n# a remark\ns,0,1,1024,100,1,64,5648.5\n{HEADER}\n",
+        f"{HEADER}\ns,0,1,1024,100,1,64,5648.5\nTotal,0,1,1024,100,1,64,5648.5\n",
         f"sep=;\n{HEADER.replace(',', ';')}\ns;0;1;1024;100;1;64;5648,5\n",
         f"{HEADER}\ns,0,1,1024,100,1,64,5648.5".replace(",", "\t"),
         'NS, "Data Type", Transpose A, Transpose B, K, Batch, N, M, note\n'
