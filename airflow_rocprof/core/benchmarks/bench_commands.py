@@ -30,16 +30,16 @@ _MATRIX_TYPES = ("a_type", "b_type", "c_type", "d_type")
 _HIPBLASLT_COMPUTE_TYPES = {"f32_f16_r": "f32_fast_f16_r", "f32_bf16_r": "f32_fast_bf16_r"}
 
 
-def split_options(arguments: str) -> dict[str, str]:
-    """The text of each option, under its field's name. A switch is ``true``."""
-    options: dict[str, str] = {}
+def split_options(arguments: str) -> list[tuple[str, str]]:
+    """Each option's field name and text, as often as it is given. A switch is ``true``."""
+    options = []
     name = None
     for word in _SHELL_SYNTAX.split(arguments, maxsplit=1)[0].split():
         if option := _OPTION.fullmatch(word):
             name = _FIELD_NAMES.get(option[1], option[1])
-            options[name] = option[2] or "true"
+            options.append((name, option[2] or "true"))
         elif name:
-            options[name], name = word, None
+            options[-1], name = (name, word), None
     return options
 
 

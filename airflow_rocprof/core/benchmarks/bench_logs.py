@@ -6,7 +6,8 @@ So it is read line by line, and not as YAML.
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,10 @@ from airflow_rocprof.core.errors import InputError
 COMMAND = re.compile(r"\b(hipblaslt|rocblas)-bench(?:\.exe)?\s+(?=-)")
 FUNCTION = re.compile(r"""\b(?:rocblas_function["']?\s*:|function["']?\s*:\s*["']?(?:matmul|\w*gemm))""")
 _FIELD = re.compile(r"""\b(\w+)["']?\s*:\s*("[^"]*"|'[^']*'|\[[^][]*\]|\([^()]*\)|[^,{}]*)""")
+# A grouped GEMM's record has its members' fields, without braces, in place of a value.
+_GROUP_MEMBERS = re.compile(r"\bgrouped_gemm:\s+(?=m:)")
+_MEMBER_SIZE = re.compile(r"\b[mnk]:")
+_MISSING_COMMA = re.compile(r"(?<=\d)(?= stride_e:)")
 _CONTINUED_RECORD = re.compile(r"\s+[\w\"'}]")
 _UNIQ_COUNT = re.compile(r"\s*(\d{1,18})\s+\S*")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,30}")
@@ -41,16 +46,15 @@ def read_log(lines: Iterable[str], path: Path) -> GemmList:
     parse = functools.lru_cache(maxsize=4096)(_parse)
     for number, line in _statements(lines):
         try:
-            if not (parsed := parse(line)):
+            if not (calls := parse(line)):
                 skipped += 1
-                continue
-            library, call, identity = parsed
-            first_lines.setdefault(library, number)
-            tally.add(Call(call.shape, call.fields, call.call_count), identity)
+            for library, call, identity in calls:
+                first_lines.setdefault(library, number)
+                tally.add(Call(call.shape, call.fields, call.call_count), identity)
         except CallError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
     if not first_lines:
-        raise InputError(f"{path}: none of its {skipped} lines is a GEMM, so there are no sizes to measure.")
+        raise InputError(f"{path}: no line is a GEMM, so there are no sizes to measure.")
     if len(first_lines) > 1:
         raise InputError(
             f"{path} has calls of hipBLASLt (line {first_lines['hipblaslt']}) and of rocBLAS "
@@ -84,9 +88,13 @@ def _is_open_record(pieces: list[str]) -> bool:
     return pieces[0].lstrip().startswith("- ") and ":" in pieces[0] and "}" not in pieces[-1]
 
 
-def _parse(line: str) -> tuple[str, Call, str] | None:
-    """A line's library, its call, and what a repeat of that call has too. None if it is no GEMM."""
-    fields = _command_fields(line) if COMMAND.search(line) else _record_fields(line)
+def _parse(line: str) -> list[tuple[str, Call, str]]:
+    records = _command_fields(line) if COMMAND.search(line) else _record_fields(line)
+    return [gemm for fields in records if (gemm := _gemm(fields))]
+
+
+def _gemm(fields: dict[str, Any]) -> tuple[str, Call, str] | None:
+    """A record's library, its call, and what a repeat of that call has too. None if it is no GEMM."""
     function = str(fields.get("rocblas_function") or fields.get("function"))
     if function != "matmul" and not ROCBLAS_GEMM.fullmatch(function):
         return None
@@ -102,30 +110,49 @@ def _comparable(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _command_fields(line: str) -> dict[str, Any]:
+def _command_fields(line: str) -> list[dict[str, Any]]:
     before, library, arguments, *others = COMMAND.split(line)
     if others:
         raise CallError("two commands ran into each other. Give each process a log file of its own.")
-    options = {name: _scalar(text) for name, text in split_options(arguments).items()}
-    if options.keys().isdisjoint("MNK"):
-        return {}
+    options = split_options(arguments)
+    if dict(options).keys().isdisjoint("MNK"):
+        return []
     if counted := _UNIQ_COUNT.fullmatch(before):
-        options[CALL_COUNT] = int(counted[1])
-    return hipblaslt_fields(options) if library == "hipblaslt" else rocblas_fields(options)
+        options.append((CALL_COUNT, counted[1]))
+    return list(map(hipblaslt_fields if library == "hipblaslt" else rocblas_fields, _members(options)))
 
 
-def _record_fields(line: str) -> dict[str, Any]:
+def _record_fields(line: str) -> list[dict[str, Any]]:
     if not (function := FUNCTION.search(line)):
-        return {}
+        return []
     if FUNCTION.search(line, function.end()):
         raise CallError("two calls are on one line. Each needs a line of its own, starting with '- '.")
     if (opening := line.rfind("{", 0, function.start())) >= 0:
-        line, closing, _ = line[opening:].partition("}")
+        line, closing, _ = line[opening + 1 :].partition("}")
         if not closing:
             raise CallError("the call is cut short: its '}' is missing. Remove or complete the line.")
     elif not line.lstrip().startswith("- "):
-        return {}
-    return {name: _scalar(text.strip()) for name, text in _FIELD.findall(line)}
+        return []
+    if "{" in line:
+        raise CallError("a field of the call is a map. Each must be a plain value.")
+    line, is_grouped = _GROUP_MEMBERS.subn("grouped_gemm: true, ", line)
+    if is_grouped:
+        line = _MISSING_COMMA.sub(",", _MEMBER_SIZE.sub(lambda name: name[0].upper(), line))
+    return _members(_FIELD.findall(line))
+
+
+def _members(texts: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+    """The fields of each GEMM. A grouped GEMM repeats its sizes and strides, once for each member."""
+    fields = {name: _scalar(text.strip()) for name, text in texts}
+    if not fields.get("grouped_gemm"):
+        return [fields]
+    values = defaultdict(list)
+    for name, text in texts:
+        values[name].append(_scalar(text.strip()))
+    return [
+        fields | {name: given[member] for name, given in values.items() if member < len(given)}
+        for member in range(max(1, *(len(values[name]) for name in "MNK")))
+    ]
 
 
 @functools.lru_cache(maxsize=1024)

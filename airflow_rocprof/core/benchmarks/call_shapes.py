@@ -33,6 +33,7 @@ _NOT_IN_KEY = frozenset(
         *("requested_solution_num", "skip_slow_solution_ratio", "print_kernel_info", "device", "verify"),
         *("norm_check", "unit_check", "timing", "workspace", "workspace_size", "user_allocated_workspace"),
         *("atomics_mode", "atomics_allowed", "atomics_not_allowed", "name", "category"),
+        *("solution_Name", "kernel_name"),
     )
 )
 # The libraries log these for every call, though they matter only beside their switch.

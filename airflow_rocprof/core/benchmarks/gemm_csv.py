@@ -20,6 +20,7 @@ from airflow_rocprof.core.benchmarks.gemm_list import (
     transposed,
     whole_number,
 )
+from airflow_rocprof.core.benchmarks.limits import NOT_UTF8, STRAY_BYTE
 from airflow_rocprof.core.benchmarks.problem_key import MATRICES, format_key, unusual_types
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.shapes import Shape
@@ -117,6 +118,8 @@ def _column(name: str) -> str | None:
 
 def _find_columns(header: Sequence[str]) -> dict[int, str]:
     """The meaning of each column that has one, by position."""
+    if STRAY_BYTE in "".join(header):
+        raise CallError(NOT_UTF8)
     columns: dict[int, str] = {}
     for position, name in enumerate(header):
         # Beside a_type, d_type is the type of D. Elsewhere it spells dtype.
@@ -129,6 +132,8 @@ def _find_columns(header: Sequence[str]) -> dict[int, str]:
 
 
 def _call(cells: list[str], header: Sequence[str], columns: dict[int, str]) -> Call:
+    if STRAY_BYTE in "".join(cells):
+        raise CallError(NOT_UTF8)
     if any(cells[len(header) :]):
         raise CallError(
             f"the row has {len(cells)} cells, but only {','.join(header)} are named. "

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from airflow_rocprof.core.benchmarks.limits import NOT_UTF8, STRAY_BYTE
 from airflow_rocprof.core.errors import InputError
 
 Place = tuple[str | int, ...]
@@ -26,13 +27,16 @@ class _Dumper(yaml.CSafeDumper):
 
 def load_yaml(text: str, path: Path) -> Any:
     try:
-        _refuse_bombs(text, path)
+        _screen(text, path)
         return yaml.load(text, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         began = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f" ({error.context}{began})" if error.context else ""
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}{context}.") from error
+    except yaml.reader.ReaderError as error:
+        number = text.encode().count(b"\n", 0, error.position) + 1
+        raise InputError(f"{path}, line {number}: not valid YAML: {error.reason}.") from error
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         # PyYAML lets plain exceptions through for a value that does not fit its type, such as 2025-13-45.
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}.") from error
@@ -61,8 +65,8 @@ def line_of(text: str, place: Sequence[str | int]) -> int:
     return int(line) + 1
 
 
-def _refuse_bombs(text: str, path: Path) -> None:
-    """Count the values that the aliases stand for, before anything is built of them."""
+def _screen(text: str, path: Path) -> None:
+    """Refuse alias bombs, deep nesting and damaged text, before anything is built."""
     written = expanded = 0
     anchors: dict[str | None, int] = {}
     unfinished: list[tuple[str | None, int]] = []
@@ -74,6 +78,8 @@ def _refuse_bombs(text: str, path: Path) -> None:
             anchors[event.anchor] = length = len(event.value) // _CHARACTERS_PER_VALUE
             expanded += length
             written += length
+            if STRAY_BYTE in event.value:
+                cause = NOT_UTF8
         elif isinstance(event, yaml.CollectionStartEvent):
             unfinished.append((event.anchor, expanded))
             if len(unfinished) > _MAX_DEPTH:

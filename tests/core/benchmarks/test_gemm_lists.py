@@ -114,6 +114,28 @@ def test_a_log_that_a_yaml_library_wrote_again(file, flow):
     assert read_benchmark(file(f"---\n{text}")).shapes() == ROCBLAS_SHAPES
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "2 hipblaslt-bench --grouped_gemm -m 8 -n 4 -k 2 --lda 16 -m 9 -n 5 -k 3 --lda 9 "
+        "-m 8 -n 4 -k 2 --lda 16 --transB T -r f32_r",
+        "- { function: matmul, grouped_gemm:  m: 8, n: 4, k: 2, lda: 16, m: 9, n: 5, k: 3, lda: 9, "
+        "m: 8, n: 4, k: 2, lda: 16, stride_d: 0 stride_e: 0, transB: T, a_type: f32_r, call_count: 2 }",
+    ],
+    ids=["command", "profile"],
+)
+def test_every_member_of_a_grouped_gemm_is_a_call(file, tmp_path, line):
+    assert shapes_of_shards(file(line), tmp_path / "out") == {
+        Shape("s", 0, 1, 8, 4, 1, 2, "grouped_gemm=1;lda=16"): 4,
+        Shape("s", 0, 1, 9, 5, 1, 3, "grouped_gemm=1"): 2,
+    }
+
+
+def test_the_kernel_that_the_library_chose_is_not_part_of_the_shape(file):
+    log = read_benchmark(file(MATMUL % "solution_index: 7, solution_Name: Cijk_a, kernel_name: Cijk_b"))
+    assert list(log.shapes()) == [Shape("b", 1, 0, 64, 32, 1, 16)]
+
+
 def test_only_equal_calls_become_one(file, tmp_path):
     endings = ["call_count: 2", "call_count: 5", "iters: 9", "bias_type: f16_r", "bias_vector: true, lda: 32"]
     path = file("".join(MATMUL % ending for ending in endings))
@@ -157,6 +179,7 @@ def test_csv_keeps_its_other_columns(file, tmp_path):
     [
         (MATMUL % "beta: 0" + "- { function: matmul, M: 64, N: 3", "line 2: the call is cut short"),
         (MATMUL % "batch_count: [1, 2]", r"line 1: batch_count must be a whole number"),
+        (MATMUL % "extra: {a: 1}, beta: 1", "line 1: a field of the call is a map"),
         (MATMUL % "transB: X", "line 1: transB must be N or T"),
         (f"{LT_COMMAND}\nhipblaslt-bench -m $M -n 1 -k 1\n", r"line 2: M must be a whole number.*\$M"),
         ("hipblaslt-bench -m 1 -n 1\n", "line 1: K is missing"),

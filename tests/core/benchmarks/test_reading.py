@@ -47,6 +47,7 @@ BAD = {
     "alias loop": (VALID + "a: &a [*a]\n", "line 6: .* contains itself"),
     "deep nesting": (VALID + "a: " + "[" * 500 + "]" * 500, "line 6: .* nested"),
     "python tag": (VALID + "a: !!python/name:os.getcwd\n", "line 6: not valid YAML"),
+    "control character": (f"# {'é' * 40}\n{VALID}# \x01\n\n", "line 7: not valid YAML: control"),
     "impossible date": (VALID + "a: 2025-13-45\n", "not valid YAML"),
 }
 
@@ -75,6 +76,18 @@ def test_bad_input_names_the_file_the_place_and_the_cause(tmp_path, case):
 def test_recorded_files_that_are_no_benchmarks(name, cause):
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
         read_benchmark(recorded(name))
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [(f"{VALID}Note: café\n", 6), ("m,n,k,note\n1,2,3,café\n", 2), ("m,n,k,café\n1,2,3,\n", 1)],
+)
+def test_a_stray_byte_is_refused_only_where_it_would_reach_a_shard(tmp_path, text, line):
+    (tmp_path / "latin").write_text(text, encoding="latin-1")
+    with pytest.raises(InputError, match=f"latin, line {line}: this is not UTF-8"):
+        read_benchmark(tmp_path / "latin")
+    (tmp_path / "latin").write_text(text.replace("é", "e") + "# café\n", encoding="latin-1")
+    assert len(read_benchmark(tmp_path / "latin").shapes()) == 1
 
 
 def test_missing_file(tmp_path):
