@@ -57,7 +57,7 @@ def _empty_target(given):
 
 def _replay(command, log):
     """The real tool loses what it has not read when the app ends, so only the first line is sure."""
-    if (3, 3) <= VERSION < (3, 7):
+    if VERSION >= (3, 3):
         with log.open("a") as file:
             print(f"rocprof sdk env vars: {dict(os.environ)}", file=file)
     app = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
