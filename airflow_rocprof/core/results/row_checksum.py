@@ -42,8 +42,11 @@ def row_checksum(database: Path) -> str:
                     )
                 else:
                     continue
-                for chunk in chunks:
-                    digest.update(chunk)
+                try:
+                    for chunk in chunks:
+                        digest.update(chunk)
+                except (struct.error, IndexError, RecursionError):
+                    raise InputError(f"{database} is damaged: a page of {name} is malformed.") from None
     return digest.hexdigest()
 
 

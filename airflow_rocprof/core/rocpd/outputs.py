@@ -1,7 +1,6 @@
 """The names of a merge's files, and how a later merge knows them for its own."""
 
 import re
-from contextlib import closing
 from pathlib import Path, PurePath
 
 from airflow_rocprof.core.rocpd import sqlite
@@ -10,6 +9,8 @@ from airflow_rocprof.core.rocpd import sqlite
 _APPLICATION_ID = b"afrp"
 _APPLICATION_ID_AT = slice(68, 72)
 _USER_VERSION_AT = slice(60, 64)
+# SQLite's count of changes, which it stores twice. It may start anywhere, and each later write moves it on.
+_CHANGE_COUNTERS_AT = slice(24, 28), slice(92, 96)
 
 
 def output_paths(out: Path, count: int) -> list[Path]:
@@ -26,9 +27,20 @@ def place_of(name: str, out_name: str) -> int | None:
 
 
 def mark(draft: Path, out_name: str) -> None:
-    with sqlite.blaming(draft, writing=draft), closing(sqlite.connect_draft(draft)) as connection:
-        connection.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
-        connection.execute(f"PRAGMA user_version = {place_of(draft.name, out_name)}")
+    with draft.open("r+b") as file:
+        header = bytearray(file.read(sqlite.HEADER_BYTES))
+        for field in (_APPLICATION_ID_AT, *_CHANGE_COUNTERS_AT):
+            header[field] = _APPLICATION_ID
+        header[_USER_VERSION_AT] = (place_of(draft.name, out_name) or 0).to_bytes(4)
+        file.seek(0)
+        file.write(header)
+
+
+def is_untouched(database: Path) -> bool:
+    """Whether a merge wrote this file, and nothing has written to it since."""
+    with database.open("rb") as file:
+        header = file.read(sqlite.HEADER_BYTES)
+    return all(header[field] == _APPLICATION_ID for field in (_APPLICATION_ID_AT, *_CHANGE_COUNTERS_AT))
 
 
 def is_marked(header: bytes, name: str, out_name: str) -> bool:

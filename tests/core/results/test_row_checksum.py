@@ -2,9 +2,11 @@ import random
 import sqlite3
 from contextlib import closing
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.row_checksum import row_checksum
 
 LENGTHS = st.lists(st.one_of(st.integers(0, 60), st.integers(0, 9000)), min_size=1, max_size=80)
@@ -46,3 +48,14 @@ def test_a_table_without_rowid_counts_too(tmp_path):
     ]
 
     assert checksums[0] == checksums[1] != checksums[2]
+
+
+@pytest.mark.parametrize("field", [3, 8], ids=["number of cells", "place of a cell"])
+def test_a_malformed_page_is_damage(tmp_path, field):
+    write(path := tmp_path / "a.db", [(1, "a")], 4096)
+    with path.open("r+b") as file:
+        file.seek(4096 + field)
+        file.write(b"\xff\xff")
+
+    with pytest.raises(InputError, match=r"a\.db is damaged"):
+        row_checksum(path)

@@ -11,10 +11,10 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.progress import progress
 from airflow_rocprof.core.results.package.batches import Batch, plan_batches
 from airflow_rocprof.core.results.verify import shows_optiq
-from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.bulk import merge_sources
+from airflow_rocprof.core.rocpd.facts import check_database
 from airflow_rocprof.core.rocpd.layout import PROCESSES
-from airflow_rocprof.core.rocpd.outputs import is_marked, mark, output_paths
+from airflow_rocprof.core.rocpd.outputs import is_untouched, mark, output_paths
 from airflow_rocprof.core.rocpd.scrub import scrubbed_environments
 from airflow_rocprof.core.rocpd.sources import Source, by_version, read_sources
 
@@ -78,12 +78,15 @@ def _warn_of_versions(sources: Sequence[Source]) -> None:
 
 
 def _check_pages(source: Source) -> None:
-    """Have SQLite look at every page of every table. Its ``quick_check`` takes as long as a rebuild."""
+    """The full check takes as long as a rebuild, so a file that we have just built gets a lighter one."""
+    if not is_untouched(source.settled):
+        check_database(source.path)
+        return
     with source.connect() as connection:
         connection.execute("PRAGMA cell_size_check = ON")
         for partition in source.partitions:
             for base in partition.tables:
-                sqlite.count_rows(connection, base + partition.uuid)
+                connection.execute(f"SELECT count(*) FROM {partition.table(base)} NOT INDEXED").fetchone()
 
 
 def _is_whole(source: Source) -> bool:
@@ -95,17 +98,8 @@ def _is_ready(batch: Batch, keep: Sequence[str] | None) -> bool:
     source = batch[0]
     if len(batch) > 1 or not _is_whole(source) or shows_optiq(source.settled):
         return False
-    return keep is None or (_is_fresh_from_merge(source) and _has_only_allowed(source, keep))
-
-
-def _is_fresh_from_merge(source: Source) -> bool:
-    """Any other file may hold, in its free space, values that its rows no longer show."""
-    with source.settled.open("rb") as file:
-        header = file.read(sqlite.HEADER_BYTES)
-    name = source.path.name
-    outs = name, re.sub(r"_\d+(?=\.db$)", "", name)
-    free_pages = int.from_bytes(header[36:40])
-    return not free_pages and any(is_marked(header, name, out) for out in outs)
+    # Any other file may hold, in its free space, values that its rows no longer show.
+    return keep is None or (is_untouched(source.settled) and _has_only_allowed(source, keep))
 
 
 def _has_only_allowed(source: Source, keep: Sequence[str]) -> bool:

@@ -21,7 +21,9 @@ def holds_secret(folder):
 
 def test_a_merged_and_scrubbed_file_is_copied_as_it_is(tmp_path):
     (merged,) = merge([make_many(tmp_path / "in", 3)], tmp_path / "all.db")
-    change(merged, "PRAGMA default_cache_size = 77")  # A rebuilt file would not have this.
+    with merged.open("r+b") as file:
+        file.seek(96)  # The version of SQLite that wrote it, which a rebuilt file would not keep
+        file.write((3_008_000).to_bytes(4))
 
     out = package([merged], tmp_path / "x")
 
@@ -51,6 +53,15 @@ def test_a_secret_that_only_free_space_holds_stays_home(tmp_path):
     assert not holds_secret(package([profile], tmp_path / "x"))
 
 
+def test_a_secret_that_was_blanked_in_a_merged_file_stays_home(tmp_path):
+    profile = make_profile(tmp_path / "a.db", environment={"TOKEN": SECRET, "OTHER": "x" * 900})
+    (merged,) = merge([profile], tmp_path / "all.db", scrub=False)
+    change(merged, "UPDATE rocpd_info_process{uuid} SET environment = '{}'")
+    assert SECRET.encode() in merged.read_bytes()
+
+    assert not holds_secret(package([merged], tmp_path / "x"))
+
+
 def test_what_optiq_left_in_an_input_is_dropped(tmp_path):
     open_like_optiq(profile := make_profile(tmp_path / "a.db"))
 
@@ -70,6 +81,22 @@ def test_a_file_with_a_damaged_page_is_not_copied(tmp_path):
     with pytest.raises(InputError, match=r"a\.db is damaged"):
         package([profile], tmp_path / "x", scrub=False)
     assert files_of(tmp_path) == ["a.db"]
+
+
+@pytest.mark.parametrize("options", [{"scrub": False}, {"index_only": True}])
+@pytest.mark.parametrize("merged", [False, True])
+def test_damage_to_a_table_that_sqlite_counts_by_its_index_is_found(tmp_path, options, merged):
+    profile = make_profile(tmp_path / "a.db")
+    change(profile, "CREATE INDEX by_text ON rocpd_string{uuid} (string)")
+    if merged:
+        (profile,) = merge([profile], tmp_path / "all.db")
+    ((page,),) = rows(profile, "SELECT rootpage FROM sqlite_master WHERE name GLOB 'rocpd_string_*'")
+    with profile.open("r+b") as file:
+        file.seek((page - 1) * 4096 + 3)  # The number of its cells
+        file.write(b"\xff\xff")
+
+    with pytest.raises(InputError, match=f"{profile.name} is damaged"):
+        package([profile], tmp_path / "x", **options)
 
 
 def test_each_schema_version_gets_its_own_database(tmp_path, caplog):
