@@ -131,7 +131,7 @@ def open_like_optiq(path):
     change(path, "CREATE TABLE roc_optiq_metadata (id INTEGER PRIMARY KEY, name TEXT)")
     change(path, "INSERT INTO roc_optiq_metadata VALUES (1, 'tracks')")
     change(path, "CREATE TABLE roc_optiq_event_levels{uuid} (eid INTEGER, level INTEGER)")
-    change(path, "CREATE INDEX rocpd_kernel_dispatch_idx ON rocpd_kernel_dispatch{uuid} (start)")
+    change(path, "CREATE INDEX rocpd_kernel_dispatch_idx{uuid} ON rocpd_kernel_dispatch{uuid} (start)")
     change(path, "PRAGMA journal_mode = WAL")
 
 

@@ -17,7 +17,7 @@ from airflow_rocprof.core.results.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.results.row_checksum import row_checksum
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.facts import check_database
-from airflow_rocprof.core.rocpd.layout import OPTIQ_PREFIX
+from airflow_rocprof.core.rocpd.layout import is_optiqs
 from airflow_rocprof.core.settings import Settings
 
 _WAL_MODE = b"\2\2"
@@ -111,13 +111,12 @@ def _has_rows(database: Path, checksum: str | None, scratch: Path) -> bool:
 
 
 def shows_optiq(database: Path) -> bool:
-    """Whether the file is in WAL mode or has Optiq's tables, as none is when we package it."""
+    """Whether the file is in WAL mode or has Optiq's caches, as none is when we package it."""
     with database.open("rb") as file:
         if file.read(sqlite.HEADER_BYTES)[18:20] == _WAL_MODE:
             return True
     with closing(sqlite.connect_frozen(database)) as connection:
-        query = "SELECT 1 FROM sqlite_master WHERE name GLOB ?"
-        return connection.execute(query, (f"{OPTIQ_PREFIX}*",)).fetchone() is not None
+        return any(is_optiqs(name) for (name,) in connection.execute("SELECT name FROM sqlite_master"))
 
 
 def _files_in(package: Path) -> dict[str, Path]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from airflow_rocprof.core.errors import RocprofError
 from airflow_rocprof.core.progress import Advance
 from airflow_rocprof.core.rocpd import sqlite
-from airflow_rocprof.core.rocpd.layout import OPTIQ_PREFIX, PROCESSES, Partition
+from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition, is_optiqs
 from airflow_rocprof.core.rocpd.scrub import scrubbed_environments
 from airflow_rocprof.core.rocpd.sources import Source
 from airflow_rocprof.core.rocpd.sqlite import quote
@@ -112,16 +112,16 @@ class _Merger:
             db.execute("COMMIT")
 
     def _read_schema(self, db: Connection) -> _Schema:
-        """Note the source's views, and return all else."""
+        """Note the source's views, and return all else but Optiq's caches."""
         statements = defaultdict(list)
         for kind, name, table, sql in db.execute(
             "SELECT type, name, tbl_name, sql FROM source.sqlite_master"
             " WHERE sql NOT NULL ORDER BY type != 'table'"
         ):
-            if kind != "view":
-                statements[table].append(_Statement(kind, name, sql))
-            elif not name.startswith(OPTIQ_PREFIX):
+            if kind == "view":
                 self.views.setdefault(name, sql)
+            elif not is_optiqs(name):
+                statements[table].append(_Statement(kind, name, sql))
         return statements
 
     def _claim(self, name: str) -> bool:
@@ -155,6 +155,8 @@ class _Merger:
             # The removed values never reach the file, so none can linger in its free space.
             values = ("?" if name == "environment" else quote(name) for name in sqlite.columns_of(db, table))
             db.executemany(f"{into} SELECT {', '.join(values)} {origin} WHERE rowid = ?", rows)
+        elif self.row_counts[table] and sqlite.has_generated_column(db, table):
+            db.execute(f"{into} SELECT {', '.join(map(quote, sqlite.columns_of(db, table)))} {origin}")
         elif self.row_counts[table]:
             # In exactly this form, SQLite moves the stored records without decoding them.
             db.execute(f"{into} SELECT * {origin}")

@@ -1,5 +1,6 @@
 """What a database holds, as its own schema tells."""
 
+import re
 import sqlite3
 import sys
 from collections.abc import Collection
@@ -12,9 +13,13 @@ from airflow_rocprof.core.rocpd.sqlite import quote
 METADATA = "rocpd_metadata"
 PROCESSES = "rocpd_info_process"
 SHARD_TAG = "airflow_rocprof_shard"
-OPTIQ_PREFIX = "roc_optiq_"
-"""Optiq caches its work in tables of this name, in the file that it opens."""
 
+# The tables of Optiq's present releases, those of its earlier ones, and its indexes.
+_OPTIQS = re.compile(
+    r"roc_optiq_.*"
+    r"|event_levels_(launch|dispatch|mem_).*|(histogram|track_info)_\d.*"
+    r"|rocpd_\w+_idx_[0-9a-f_]{32,}"
+)
 _LOOK_ALIKES = {
     "rocpd_op": "an RPD trace from rocmProfileData, a different format despite its table names",
     "KERN": "a result of rocprof version 1. Profile again with rocprofv3",
@@ -39,6 +44,11 @@ class Partition:
         return quote(base + self.uuid)
 
 
+def is_optiqs(name: str) -> bool:
+    """Whether a table or an index is among the caches that Optiq adds to a file that it opens."""
+    return _OPTIQS.fullmatch(name) is not None
+
+
 def read_layout(connection: sqlite3.Connection, path: Path) -> tuple[list[Partition], list[str]]:
     """The partitions, and the names of the tables that a user or a tool has added beside them."""
     names = [name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
@@ -47,7 +57,7 @@ def read_layout(connection: sqlite3.Connection, path: Path) -> tuple[list[Partit
     lengths = sorted({len(uuid) for uuid in uuids})
     extras = []
     for name in names:
-        if name.startswith(("sqlite_", OPTIQ_PREFIX)):
+        if name.startswith("sqlite_") or is_optiqs(name):
             continue
         if uuid := next((name[-length:] for length in lengths if name[-length:] in tables), None):
             tables[uuid].append(sys.intern(name.removesuffix(uuid)))

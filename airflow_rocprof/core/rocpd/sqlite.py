@@ -48,6 +48,11 @@ def columns_of(connection: sqlite3.Connection, table: str, schema: str = "main")
     return [row[1] for row in connection.execute(f"PRAGMA {schema}.table_info({quote(table)})")]
 
 
+def has_generated_column(connection: sqlite3.Connection, table: str) -> bool:
+    """``columns_of`` leaves such a column out, and an INSERT cannot take it from ``SELECT *``."""
+    return any(row[6] for row in connection.execute(f"PRAGMA main.table_xinfo({quote(table)})"))
+
+
 def count_rows(connection: sqlite3.Connection, table: str, schema: str = "main") -> int:
     return int(connection.execute(f"SELECT count(*) FROM {schema}.{quote(table)}").fetchone()[0])
 

@@ -1,5 +1,7 @@
 """What a merged file holds."""
 
+import shutil
+
 import pytest
 
 from airflow_rocprof.core.errors import RocprofError
@@ -92,9 +94,36 @@ def test_files_that_optiq_has_opened_merge_without_its_caches(pair, tmp_path):
     (out,) = merge(pair, tmp_path / "out.db")
 
     assert rows(out, "SELECT count(*) FROM kernels") == [(4,)]
-    assert rows(out, "SELECT name FROM sqlite_master WHERE name LIKE '%optiq%'") == []
+    assert rows(out, "SELECT name FROM sqlite_master WHERE name LIKE '%optiq%' OR type = 'index'") == []
     assert rows(out, "PRAGMA integrity_check") == [("ok",)]
     assert snapshot(tmp_path / "in") == before
+
+
+def test_the_caches_of_an_earlier_optiq_are_no_part_of_a_profile(pair, tmp_path):
+    opened = shutil.copy(pair[0], tmp_path / "opened.db")
+    for path in (opened, pair[1]):
+        for table in (
+            "event_levels_dispatch_v4{uuid}",
+            "event_levels_launch",
+            "histogram_81",
+            "track_info_7",
+        ):
+            change(path, f"CREATE TABLE {table} (cached)")
+    change(pair[1], "CREATE TABLE histogram_of_mine (bucket)")
+
+    (out,) = merge([*pair, opened], tmp_path / "out.db")
+
+    assert profiles.dispatches_in(out) == 4
+    assert [name for name, _ in rows(out, SCHEMA, "table") if "rocpd" not in name] == ["histogram_of_mine"]
+
+
+def test_a_generated_column_passes_through(pair, tmp_path):
+    for path in pair:
+        change(path, "ALTER TABLE rocpd_kernel_dispatch{uuid} ADD ns AS (end - start)")
+
+    (out,) = merge(pair, tmp_path / "out.db")
+
+    assert rows(out, "SELECT ns FROM rocpd_kernel_dispatch") == [(100,), (300,)] * 2
 
 
 def test_a_row_that_went_missing_stops_the_merge(pair, tmp_path):
