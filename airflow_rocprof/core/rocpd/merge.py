@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from os.path import realpath
 from pathlib import Path
 
 from airflow_rocprof.core.errors import InputError
@@ -45,10 +46,10 @@ def _read_inputs(
 
     A retry may find its earlier output in an input folder. That is expendable if the rest holds all of it.
     """
-    ours = {path.resolve() for path in earlier}
-    databases = sorted(require_databases(inputs), key=lambda path: path.resolve() in ours)
+    ours = set(map(realpath, earlier))
+    databases = sorted(require_databases(inputs), key=lambda path: realpath(path) in ours)
     sources = read_sources(databases, scratch)
-    needed = [path for path in databases if path.resolve() not in ours]
+    needed = [path for path in databases if realpath(path) not in ours]
     return sources, [*needed, *map(Path, inputs), *(source.path for source in sources)]
 
 

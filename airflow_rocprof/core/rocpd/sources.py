@@ -67,10 +67,9 @@ def read_sources(databases: Sequence[Path], scratch: Path) -> list[Source]:
             files.append(read_source(path, scratch))
             advance(1)
     sources = []
-    seen: dict[str, tuple[Source, Partition]] = {}
-    for file in files:
+    for file, partitions in zip(files, _without_repeats(files), strict=True):
         versions = defaultdict(list)
-        for partition in _unseen(file, seen):
+        for partition in partitions:
             versions[partition.version].append(partition)
         sources += [file.only(group, extra_tables=not place) for place, group in enumerate(versions.values())]
     return sources
@@ -98,6 +97,25 @@ def cut(sources: Iterable[Source], limit: int = MAX_PARTITIONS) -> list[list[Sou
             taken += len(piece)
             room -= len(piece)
     return batches
+
+
+def _without_repeats(files: list[Source]) -> list[list[Partition]]:
+    """What to take of each file. The first to have an added table goes before its copies, to keep that."""
+    holders: dict[str, int] = {}
+    for place, file in enumerate(files):
+        for table in file.extra_tables:
+            holders.setdefault(table, place)
+    seen: dict[str, tuple[Source, Partition]] = {}
+    order = dict.fromkeys([*holders.values(), *range(len(files))])
+    taken = {place: _unseen(files[place], seen) for place in order}
+    for table, place in holders.items():
+        if not taken[place]:
+            other, _ = seen[files[place].partitions[0].uuid]
+            raise InputError(
+                f"{files[place].path} repeats {other.path}, but only it has the added table {table}, "
+                "which would be lost. Leave one of them out."
+            )
+    return [taken[place] for place in range(len(files))]
 
 
 def _unseen(file: Source, seen: dict[str, tuple[Source, Partition]]) -> list[Partition]:

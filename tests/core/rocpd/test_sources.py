@@ -124,6 +124,25 @@ def test_different_profiles_with_one_uuid_are_refused(tmp_path, sql):
         merge([one, other], tmp_path / "out.db")
 
 
+def test_a_table_that_was_added_to_a_repeat_is_not_lost(tmp_path):
+    one = make_profile(tmp_path / "one.db")
+    (both,) = merge([one, make_profile(tmp_path / "other.db")], tmp_path / "both.db")
+    change(copy := shutil.copy(one, tmp_path / "copy.db"), "CREATE TABLE notes AS SELECT 'mine'")
+
+    (out,) = merge([both, one, copy], tmp_path / "out.db")
+    assert (dispatches_in(out), rows(out, "SELECT * FROM notes")) == (4, [("mine",)])
+
+    change(one, "CREATE TABLE remarks (text)")
+    with pytest.raises(InputError, match=r"copy\.db repeats \S+one\.db.* table notes"):
+        merge([one, copy], tmp_path / "out.db")
+
+
+def test_a_loop_of_links_is_refused(tmp_path):
+    (tmp_path / "loop.db").symlink_to("loop.db")
+
+    assert_refused(tmp_path / "loop.db", "symbolic links", tmp_path)
+
+
 def test_cutting_keeps_each_partition_once_and_in_order(tmp_path):
     files = sorted(profiles.make_many(tmp_path / "in", 6).iterdir())
     sources = read_sources([files[0], *merge(files[1:], tmp_path / "five.db")], tmp_path)

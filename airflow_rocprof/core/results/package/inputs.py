@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import realpath
 from pathlib import Path
 
 from airflow_rocprof.core.errors import InputError
@@ -27,7 +28,7 @@ def sort_inputs(inputs: Sequence[str | Path], without: Path | None = None) -> In
     """``without`` is a folder to pass over."""
 
     def is_wanted(path: Path) -> bool:
-        return not without or not path.resolve().is_relative_to(without.resolve())
+        return not without or not Path(realpath(path)).is_relative_to(without.resolve())
 
     databases = list(filter(is_wanted, find_databases(inputs)))
     seen: set[Path] = set()
