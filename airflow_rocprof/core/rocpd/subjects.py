@@ -45,12 +45,13 @@ SUBJECTS: dict[SubjectName, Subject] = {
         _STRING,
     ),
     # The other regions are the user's markers, which enclose calls and would count their time twice.
+    # rocprofv3 calls their categories MARKER_*, and rocprof-sys rocm_marker_api.
     "api": Subject(
         "rocpd_region",
         """SELECT name_id, end - start AS value FROM {region}
            WHERE coalesce(event_id, -1) NOT IN (
                SELECT id FROM {event}
-               WHERE category_id IN (SELECT id FROM {string} WHERE string LIKE 'MARKER%'))""",
+               WHERE category_id IN (SELECT id FROM {string} WHERE string LIKE '%MARKER%'))""",
         _STRING,
     ),
     # As in the view counters_collection, a dispatch's value is the sum over the hardware's instances.

@@ -105,7 +105,7 @@ def test_copies_belong_to_their_gpu(tmp_path):
 
 def test_markers_are_not_api_calls(tmp_path):
     path = make_profile(tmp_path / "a.db")
-    for number, category in ((50, "HIP_RUNTIME_API"), (51, "MARKER_CORE_RANGE_API")):
+    for number, category in enumerate(["HIP_RUNTIME_API", "MARKER_CORE_RANGE_API", "rocm_marker_api"], 50):
         insert(path, "string", id=number, string=category)
         insert(path, "event", id=number, category_id=number)
         insert(path, "region", name_id=number, event_id=number, start=0, end=5)
