@@ -14,6 +14,7 @@ from airflow_rocprof.core.rocpd.inputs import find_databases
 from airflow_rocprof.core.rocpd.merge import merge
 from airflow_rocprof.core.rocpd.outputs import is_marked, place_of
 from airflow_rocprof.core.rocpd.sqlite import HEADER_BYTES
+from airflow_rocprof.operators._inputs import Inputs, flatten
 
 
 class RpdbMergeOperator(BaseOperator):
@@ -35,7 +36,7 @@ class RpdbMergeOperator(BaseOperator):
         self,
         *,
         out: Location,
-        inputs: Location | Sequence[Location] | None = None,
+        inputs: Inputs = None,
         results_dir: Location | None = None,
         plan_dir: Location | None = None,
         scrub: bool = True,
@@ -60,7 +61,7 @@ class RpdbMergeOperator(BaseOperator):
             return self._upload(workspace, written)
 
     def _fetch(self, workspace: Workspace) -> list[Path]:
-        inputs = workspace.fetch_inputs(self.inputs)
+        inputs = workspace.fetch_inputs(flatten(self.inputs))
         if self.results_dir:
             inputs += find_databases(workspace.fetch_results(self.results_dir, self.plan_dir))
             if not inputs:
@@ -85,8 +86,7 @@ class RpdbMergeOperator(BaseOperator):
         return uris
 
     def _is_input(self, uri: str, *, named_only: bool) -> bool:
-        inputs = [self.inputs] if isinstance(self.inputs, Location) else self.inputs or ()
-        given = [str(location).rstrip("/") for location in (*inputs, self.results_dir) if location]
+        given = [str(location).rstrip("/") for location in flatten([self.inputs, self.results_dir or None])]
         if uri in given or named_only:
             return uri in given
         return any(uri.startswith(f"{place}/") or fnmatchcase(uri, place) for place in given)

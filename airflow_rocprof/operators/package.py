@@ -12,6 +12,7 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.manifest import Manifest
 from airflow_rocprof.core.results.package import PackageOptions, build_package, package_name
 from airflow_rocprof.core.results.verdicts import Comparison
+from airflow_rocprof.operators._inputs import Inputs, flatten
 from airflow_rocprof.operators._package_store import check_not_searched, local_twin, upload
 from airflow_rocprof.ui.links import ReportLink
 
@@ -54,7 +55,7 @@ class PackageOperator(BaseOperator):
         self,
         *,
         out: Location | None = None,
-        inputs: Location | Sequence[Location] | None = None,
+        inputs: Inputs = None,
         results_dir: Location | None = None,
         plan_dir: Location | None = None,
         rechecks_dir: Location | None = None,
@@ -113,7 +114,7 @@ class PackageOperator(BaseOperator):
         )
 
     def _build(self, workspace: Workspace, out: str, options: PackageOptions) -> Manifest:
-        inputs = [self.inputs] if isinstance(self.inputs, Location) else list(self.inputs or ())
+        inputs = flatten(self.inputs)
         self._check_locations(inputs, out)
         results, rechecks = [], []
         if self.results_dir:

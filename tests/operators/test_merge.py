@@ -67,6 +67,15 @@ def test_in_a_dag(run_dag, tmp_path):
     assert "no rocpd database" in run.xcom("no_input", "error")
 
 
+def test_the_outputs_of_other_merges_are_inputs(tmp_path):
+    outputs = [execute(inputs=make_profile(tmp_path / name), out=tmp_path / f"{name}.db") for name in "ab"]
+    skipped = None
+
+    execute(inputs=[*outputs, skipped], out=tmp_path / "all.db")
+
+    assert dispatches_in(tmp_path / "all.db") == 4
+
+
 def test_a_retry_leaves_no_stale_file_in_a_store(bucket, tmp_path):
     folder = profiles.make_many(tmp_path, 257)
     put(folder / "0000.db", f"{bucket}/run_02.db")
