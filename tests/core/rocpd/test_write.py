@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import msgspec
 
 from airflow_rocprof.core.rocpd.write import Dispatch, write_database
@@ -46,6 +49,21 @@ def test_our_views_answer_as_amds_do(tmp_path):
         assert rows(path, f"SELECT * FROM {view}") == rows(path, f"SELECT * FROM amd_{view}")
         assert [name for name, _ in columns(path, view)] == [name for name, _ in columns(path, f"amd_{view}")]
         assert rows(path, f"SELECT count(*) FROM {view}") == [(count,)]
+
+
+def test_the_rows_meet_the_constraints_of_amds_tables(tmp_path):
+    """AMD's merge may copy them into tables of its own definition."""
+    ours, theirs = make_profile(tmp_path / "a.db"), profiles.copy_recorded(tmp_path / "amd.db")
+
+    with closing(sqlite3.connect(theirs, isolation_level=None)) as db:
+        db.execute("ATTACH ? AS ours", (str(ours),))
+        for base in tables(ours):
+            table = base + uuid_of(profiles.recorded_profiles()[0])
+            db.execute(f"DELETE FROM {table}")
+            db.execute(f"INSERT INTO {table} SELECT * FROM ours.{base}")
+
+        assert db.execute("PRAGMA main.foreign_key_check").fetchall() == []
+        assert db.execute("SELECT count(*) FROM main.kernels").fetchall() == [(2,)]
 
 
 def test_a_cpu_is_recorded_as_a_cpu(tmp_path):
