@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.errors import RocprofError, SetupError
 from airflow_rocprof.core.profiling.process import guarded
 
 SPARE_SLOTS = 2
@@ -34,10 +34,12 @@ class PrivateAirflow:
 
     def __init__(self, home: Path, dags: Path, config: Mapping[str, object], port: int | None = None) -> None:
         """``config`` has Airflow's options by ``section.name``."""
+        if special := set(str(home)) & set("%?"):  # Its config and its database's URL would interpret them.
+            raise SetupError(f"Airflow cannot work in {home}, because of the {min(special)!r} in that path.")
         self.home = home
         self.database = home / "airflow.db"
         self.logs = home / "logs"
-        port = port or _free_port()
+        port = _free_port(port or 0)
         self.url = f"http://127.0.0.1:{port}"
         options = {
             "api.base_url": self.url,
@@ -60,6 +62,9 @@ class PrivateAirflow:
         }
         self.environment = {name: value for name, value in os.environ.items() if not _selects_airflow(name)}
         self.environment["AIRFLOW_HOME"] = str(home)
+        # A task would otherwise send its calls to the API server through the site's HTTP proxy.
+        direct = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+        self.environment["no_proxy"] = direct if direct == "*" else f"{direct},127.0.0.1".lstrip(",")
         for option, value in options.items():
             self.environment["AIRFLOW__" + option.replace(".", "__").upper()] = str(value)
         self._stack = ExitStack()
@@ -110,6 +115,7 @@ def _selects_airflow(variable: str) -> bool:
     return variable in ("AIRFLOW_HOME", "AIRFLOW_CONFIG")
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+def _free_port(wanted: int) -> int:
+    """0 stands for any. A port that is taken raises ``OSError``."""
+    with socket.create_server(("127.0.0.1", wanted)) as probe:
         return int(probe.getsockname()[1])

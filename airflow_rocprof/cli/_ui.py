@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import secrets
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ import httpx
 from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
 from airflow_rocprof.core.devices.discover import select_devices
 from airflow_rocprof.core.devices.model import DeviceSelection
-from airflow_rocprof.core.errors import SetupError
+from airflow_rocprof.core.errors import RocprofError, SetupError
 from airflow_rocprof.core.settings import Settings, variable_name
 
 _CPU_DEVICES = 2
@@ -63,11 +64,15 @@ def main() -> None:
         start_ui(airflow, {"admin": password})
         airflow.start("dag-processor")
         airflow.start("triggerer", "--skip-serve-logs")
-        print(f"Address:  {airflow.url}\nUser:     admin\nPassword: {password}\nCtrl-C stops it.", flush=True)
+        print(f"Address:  {airflow.url}\nUser:     admin\nPassword: {password}")
+        print("Trigger rocprof_on_demand; without a GPU, with the devices cpu. Ctrl-C stops it.", flush=True)
         while True:
             airflow.check_alive()
             time.sleep(1)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (RocprofError, OSError) as error:
+        sys.exit(f"make ui: {error}")

@@ -29,6 +29,7 @@ from airflow_rocprof.core.settings import Settings
 _SETTINGS = (*PROFILE_SETTINGS, "retention_days")
 _MOST_CPU_CORES = 8
 _SLOWEST_SHOWN = 5
+_LONGEST_MAP = 1024  # Airflow's default, which the user's own config cannot raise here.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a Tensile config, a bench log, or a CSV of m, n and k",
     )
     parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="keeps the packages, run by run"
+        "--out", type=_folder, required=True, metavar="DIR", help="keeps the packages, run by run"
     )
     parser.add_argument("--devices", default="auto", help="auto (every usable AMD GPU), cpu, or such as 0,2")
     parser.add_argument("--name", help="the benchmark's name in DIR (default: its file's stem)")
@@ -50,6 +51,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--on-regression", choices=("fail", "warn"), default="fail", help="default: fail")
     add_profile_options(parser)
     add_settings(parser, *_SETTINGS)
+
+
+def _folder(text: str) -> Path:
+    if "://" in text:
+        raise argparse.ArgumentTypeError(f"{text} is a URI, and this takes a local folder")
+    return Path(text)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -62,6 +69,7 @@ def main(arguments: argparse.Namespace) -> int:
         (dags / "arguments.json").write_text(json.dumps(dag_arguments))
         config = {f"rocprof.{name}": setting_text(arguments, name) or "" for name in _SETTINGS}
         config |= {"rocprof.scratch_dir": str(home / "scratch"), "core.parallelism": str(count + SPARE_SLOTS)}
+        config["core.max_map_length"] = str(max(arguments.shards or count, _LONGEST_MAP))
         with PrivateAirflow(home, dags, config) as airflow:
             watcher = RunWatcher(airflow)
             unit = "CPU cores, not on a GPU" if arguments.devices.strip() == "cpu" else "GPUs"

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,13 @@ def install(tmp_path_factory):
     return install_from
 
 
+@pytest.fixture
+def refusing_proxy():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"
+
+
 def processes_with(marker):
     return [
         process
@@ -63,7 +71,9 @@ def processes_with(marker):
 
 
 @pytest.mark.xdist_group("installed")
-def test_installed_from_a_wheel_it_measures_and_leaves_the_users_airflow_alone(source, install, tmp_path):
+def test_installed_from_a_wheel_it_measures_and_leaves_the_users_airflow_alone(
+    source, install, refusing_proxy, tmp_path
+):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=source, check=True
     )
@@ -74,6 +84,8 @@ def test_installed_from_a_wheel_it_measures_and_leaves_the_users_airflow_alone(s
         "AIRFLOW_CONFIG": str(own / "airflow.cfg"),
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{own}/airflow.db",
         "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
+        "http_proxy": refusing_proxy,
+        "no_proxy": "",
     }
     shutil.copy(EXAMPLE, tmp_path / "my {{ gemms }}.yaml")
 
@@ -151,6 +163,29 @@ def test_a_bad_benchmark_is_refused_before_airflow_starts(tmp_path, content):
     assert "bad.yaml" in done.stderr
     assert "starting Airflow" not in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_uri_is_not_taken_for_a_local_folder(tmp_path):
+    done = cli("run", EXAMPLE, "--devices", "cpu", "--out", "memory://bucket/results", cwd=tmp_path, status=2)
+
+    assert "local folder" in done.stderr
+
+
+def test_a_scratch_folder_that_airflow_would_misread_is_named(tmp_path):
+    argv = ["run", EXAMPLE, "--devices", "cpu", "--out", tmp_path, "--scratch-dir", tmp_path / "100%"]
+
+    assert "because of the '%'" in cli(*argv, status=1).stderr
+
+
+def test_make_ui_names_a_port_that_is_taken(tmp_path):
+    argv = [sys.executable, "-m", "airflow_rocprof.cli._ui", "--home", "h", "--dags", "d", "--results", "r"]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        done = subprocess.run([*argv, "--port", port], cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.returncode == 1
+    assert port in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_auto_never_falls_back_to_the_cpu(tmp_path):
