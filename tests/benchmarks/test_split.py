@@ -13,6 +13,8 @@ from tests.core.benchmarks.configs import SGEMM, exact, group, split, write_conf
 from tests.support import COMMAND, recorded
 
 SHARDS = 8
+RUNS = 3
+"""The fastest counts, at either size: a busy machine only ever adds CPU time."""
 
 # In a process of its own, whose only child is the command, so that the peak is the command's.
 MEASURE = """
@@ -98,8 +100,8 @@ def test_ten_times_the_sizes(tmp_path, form):
     for count in (10_000, 100_000):
         benchmark = write_benchmark(tmp_path / f"{count}.yaml", form, count)
         command = [COMMAND, "split", benchmark, "--out", tmp_path / str(count), "--shards", str(SHARDS)]
-        output = subprocess.check_output([sys.executable, "-c", MEASURE, *command], text=True)
-        figures.append([float(word) for word in output.split()])
+        outputs = [subprocess.check_output([sys.executable, "-c", MEASURE, *command]) for _ in range(RUNS)]
+        figures.append(min([float(word) for word in output.split()] for output in outputs))
     (few_seconds, few_mib), (many_seconds, many_mib) = figures
     print(
         f"\n{form}: 10,000 sizes take {few_seconds:.2f} s of CPU and {few_mib:.0f} MiB, 100,000 take "

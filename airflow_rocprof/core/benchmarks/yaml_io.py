@@ -19,6 +19,15 @@ _CHARACTERS_PER_VALUE = 32
 _LINE_WIDTH = 1_000_000
 
 
+class _Loader(yaml.CSafeLoader):
+    """PyYAML keeps every value in a table, and builds breadth first. Both slow down as a file grows."""
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if node.tag == "tag:yaml.org,2002:int":
+            return self.construct_yaml_int(node)
+        return super().construct_object(node, deep=True)
+
+
 class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         # Tensile changes lists in place, so no two places may share one.
@@ -28,7 +37,7 @@ class _Dumper(yaml.CSafeDumper):
 def load_yaml(text: str, path: Path) -> Any:
     try:
         _screen(text, path)
-        return yaml.load(text, yaml.CSafeLoader)
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         began = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
