@@ -104,7 +104,9 @@ class GpuProfileOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         name = self._result_name(context)
         if context.get("map_index_template") is None and _map_index(context) >= 0:
-            context["map_index_template"] = "{{ shard_name }}"
+            # Native rendering would make a number of 2026_00, unless it is quoted.
+            quoted = self.dag.render_template_as_native_obj
+            context["map_index_template"] = "{{ shard_name | tojson }}" if quoted else "{{ shard_name }}"
         context["shard_name"] = name  # type: ignore[typeddict-unknown-key]
         with task_workspace(context) as workspace:
             location = join(self.results_dir, name)

@@ -35,6 +35,18 @@ def results(tmp_path, monkeypatch):
     return f"memory://bucket/{tmp_path.name}"
 
 
+def test_a_label_that_looks_like_a_number_stays_text_under_native_rendering(run_dag, tmp_path):
+    shard = str(shutil.copy(EXAMPLE, tmp_path / "2026_00.yaml"))
+
+    run = run_dag(f"""{PREAMBLE}
+        dag.render_template_as_native_obj = True
+        GpuProfileOperator.partial(task_id="profile", dag=dag, results_dir={str(tmp_path)!r}, devices="cpu"
+        ).expand(shard=[{shard!r}])
+    """)
+
+    assert (run.state, run.column("rendered_map_index", "profile")) == ("success", ["2026_00"])
+
+
 def test_a_second_run_redoes_only_the_unfinished_shard_also_in_a_store(host, run_dag, tmp_path, results):
     shards = [str(shutil.copy(EXAMPLE, tmp_path / f"{name}.yaml")) for name in ("good", "bad")]
     text = f"""name=$(basename "$1"); echo $name >> {tmp_path}/calls; shift; "$@"
