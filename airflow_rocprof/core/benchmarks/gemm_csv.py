@@ -47,6 +47,7 @@ _COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spe
 # Spreadsheets and pandas write 4096 as 4096.0. With three zeros, the point may separate thousands.
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,30})(?:\.00?)?")
 _EXPONENT_FORM = re.compile(r"[0-9](?:\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
+_TYPE_CODE = re.compile(r"[a-z0-9_]+")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}")
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum):?", re.IGNORECASE)
 
@@ -146,7 +147,7 @@ def _call(cells: list[str], header: Sequence[str], columns: dict[int, str]) -> C
             raise CallError(f"the transposes must be NN, NT, TN or TT, not {both!r}.")
         values = {"transpose_a": both[0], "transpose_b": both[1]} | values
     shape = Shape(
-        type_code(values.get("data_type", "s")),
+        _type(values.get("data_type", "s")),
         transposed(values, "transpose_a"),
         transposed(values, "transpose_b"),
         m=whole_number(values, "m", least=1),
@@ -154,7 +155,7 @@ def _call(cells: list[str], header: Sequence[str], columns: dict[int, str]) -> C
         batch=whole_number(values, "batch", 1, least=1),
         k=whole_number(values, "k", least=1),
     )
-    types = {name: type_code(values[name]) for name in _OTHER_TYPES if name in values}
+    types = {name: _type(values[name]) for name in _OTHER_TYPES if name in values}
     shape = replace(
         shape, problem_key=format_key(unusual_types(shape.data_type, **types) | layout_of_call(shape, values))
     )
@@ -164,6 +165,13 @@ def _call(cells: list[str], header: Sequence[str], columns: dict[int, str]) -> C
         if columns.get(position) != CALL_COUNT
     }
     return Call(shape, fields, whole_number(values, CALL_COUNT, 1))
+
+
+def _type(cell: Any) -> str:
+    """A type that is not known may be a newer one, but it is still one word."""
+    if not _TYPE_CODE.fullmatch(code := type_code(cell)):
+        raise CallError(f"a type must be a name such as s, bf16 or f16_r, not {cell!r}.")
+    return code
 
 
 def _other_cells(call: Call, header: Sequence[str], columns: dict[int, str]) -> Iterator[str]:

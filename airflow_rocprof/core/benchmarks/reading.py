@@ -22,6 +22,7 @@ _LIBRARY_LOGIC = re.compile(r"(?:- \{?\s*)?MinimumRequiredVersion\s*:")
 _TEMPLATE = re.compile(r"(?:Tests|Definitions)\s*:\s*(?:#|$)|include\s*:.*\.yaml")
 _BENCH_OUTPUT = re.compile(r",(?:hipblaslt|rocblas)-Gflops,")
 _EXACT_LINE = re.compile(r"^[ -]*\{?Exact:", re.MULTILINE)
+_CSV_ROW = re.compile(r"[^#]*?\d[ \"]*[,;\t|]")
 _FORMATS = "a Tensile config, a hipBLASLt or rocBLAS log, or a CSV with the columns m, n and k"
 
 
@@ -53,11 +54,11 @@ def _choose_reader(file: TextIO, path: Path) -> Callable[[TextIO, Path], Benchma
         if COMMAND.search(line) or FUNCTION.search(line):
             return read_log
         if header_delimiter(line):
-            return read_csv
+            return _read_csv
         has_bare_rows |= is_empty and bool(BARE_ROW.match(line))
         is_empty = False
     if has_bare_rows:
-        return read_csv
+        return _read_csv
     if is_empty:
         raise InputError(f"{path} is empty. Give {_FORMATS}.")
     raise InputError(f"{path} is not a benchmark: no line has {PROBLEMS} or a GEMM. Give {_FORMATS}.")
@@ -89,3 +90,15 @@ def _read_config(file: TextIO, path: Path) -> TensileConfig:
             line = text.count("\n", 0, exact.start()) + 1
             raise InputError(f"{path}, line {line}: {TOO_MANY_SIZES}")
     return TensileConfig.parse(text, path)
+
+
+def _read_csv(file: TextIO, path: Path) -> GemmList:
+    # Counting the rows is far faster than reading them.
+    rows = set()
+    for number, line in enumerate(file, 1):
+        if _CSV_ROW.match(line):
+            rows.add(line)
+        if len(rows) > MAX_SIZES:
+            raise InputError(f"{path}, line {number}: {TOO_MANY_SIZES}")
+    file.seek(0)
+    return read_csv(file, path)

@@ -76,9 +76,10 @@ def line_of(text: str, place: Sequence[str | int]) -> int:
 
 def _screen(text: str, path: Path) -> None:
     """Refuse alias bombs, deep nesting and damaged text, before anything is built."""
-    written = expanded = 0
+    written = expanded = deepest = 0
     anchors: dict[str | None, int] = {}
-    unfinished: list[tuple[str | None, int]] = []
+    levels: dict[str | None, int] = {}
+    unfinished: list[tuple[str | None, int, int]] = []
     for event in yaml.parse(text, yaml.CSafeLoader):
         cause = ""
         written += 1
@@ -90,17 +91,21 @@ def _screen(text: str, path: Path) -> None:
             if STRAY_BYTE in event.value:
                 cause = NOT_UTF8
         elif isinstance(event, yaml.CollectionStartEvent):
-            unfinished.append((event.anchor, expanded))
-            if len(unfinished) > _MAX_DEPTH:
-                cause = f"values are nested more than {_MAX_DEPTH} deep."
+            unfinished.append((event.anchor, expanded, deepest))
+            deepest = len(unfinished)
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = unfinished.pop()
-            anchors[anchor] = expanded - before
+            anchor, expanded_before, deepest_before = unfinished.pop()
+            anchors[anchor] = expanded - expanded_before
+            levels[anchor] = deepest - len(unfinished)
+            deepest = max(deepest, deepest_before)
         elif isinstance(event, yaml.AliasEvent):
             expanded += anchors.get(event.anchor, 0)
-            if any(anchor == event.anchor for anchor, _ in unfinished):
+            deepest = max(deepest, len(unfinished) + levels.get(event.anchor, 0))
+            if any(anchor == event.anchor for anchor, _, _ in unfinished):
                 cause = f"the alias *{event.anchor} contains itself."
             elif expanded > min(_MAX_VALUES, _MAX_ALIAS_GROWTH * written):
                 cause = f"aliases expand the file to over {expanded:,} values (an alias bomb)."
+        if deepest > _MAX_DEPTH:
+            cause = f"values are nested more than {_MAX_DEPTH} deep."
         if cause and event.start_mark:
             raise InputError(f"{path}, line {event.start_mark.line + 1}: {cause}")

@@ -46,6 +46,10 @@ BAD = {
     "merge bomb": (VALID + bomb("{{<<: [{}]}}".format), r"line \d+: .*alias bomb"),
     "alias loop": (VALID + "a: &a [*a]\n", "line 6: .* contains itself"),
     "deep nesting": (VALID + "a: " + "[" * 500 + "]" * 500, "line 6: .* nested"),
+    "deep through aliases": (
+        VALID + "a0: &a0 []\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, []]\n" for i in range(500)),
+        "line 55: .* nested",
+    ),
     "python tag": (VALID + "a: !!python/name:os.getcwd\n", "line 6: not valid YAML"),
     "control character": (f"# {'é' * 40}\n{VALID}# \x01\n\n", "line 7: not valid YAML: control"),
     "impossible date": (VALID + "a: 2025-13-45\n", "not valid YAML"),
@@ -88,6 +92,13 @@ def test_a_stray_byte_is_refused_only_where_it_would_reach_a_shard(tmp_path, tex
         read_benchmark(tmp_path / "latin")
     (tmp_path / "latin").write_text(text.replace("é", "e") + "# café\n", encoding="latin-1")
     assert len(read_benchmark(tmp_path / "latin").shapes()) == 1
+
+
+def test_too_many_rows_are_refused_before_any_is_read(tmp_path):
+    rows = "".join(f"{m},1,1\n" for m in range(1_000_000))
+    (tmp_path / "many.csv").write_text(f"m,n,k\n{rows}1,1,1\n1,2,3\n")
+    with pytest.raises(InputError, match="line 1000003: the benchmark has more than 1,000,000"):
+        read_benchmark(tmp_path / "many.csv")
 
 
 def test_missing_file(tmp_path):
