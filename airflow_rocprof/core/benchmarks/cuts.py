@@ -45,13 +45,13 @@ def _warn_of_parted_launches(shards: Sequence[Shard]) -> None:
     parted = {
         (lot.group.problem, lot.group.index)
         for lot, sizes in itertools.chain(*shards)
-        if lot.group and lot.kernels and lot.group.problem_type.get("GroupedGemm")
+        if lot.group and lot.kernels and lot.group.is_one_launch
         if len(sizes) < len(lot.shapes)
     }
     for problem, group in sorted(parted):
         log.warning(
             "Problem %d, group %d is a grouped GEMM, whose sizes TensileLite launches together. "
-            "Its shards will each time a smaller launch.",
+            "Its shards will each time a smaller launch. --shards keeps it whole.",
             problem,
             group,
         )

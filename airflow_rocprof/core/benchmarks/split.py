@@ -87,10 +87,10 @@ def plan_split(benchmark: Path, options: SplitOptions, timings: Timings | None =
 
 
 def write_subset(benchmark: Path, shapes: Collection[Shape], out: Path) -> None:
-    """Write a benchmark of these shapes alone, in the same format, with every group that runs them."""
+    """Write a benchmark of these shapes and those launched with them, with every group that runs them."""
     source, wanted = read_benchmark(benchmark), set(shapes)
     portions = [
-        Portion(lot, sizes)
+        Portion(lot, range(len(lot.shapes)) if lot.group and lot.group.is_one_launch else sizes)
         for lot in find_lots(source, Estimator(), SplitOptions(shards=1))
         if (sizes := [index for index, shape in enumerate(lot.shapes) if shape in wanted])
     ]

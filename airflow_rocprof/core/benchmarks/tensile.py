@@ -50,6 +50,11 @@ class Group:
         """Permutations and custom kernels, before Tensile rejects the invalid ones."""
         return self.kernels.count
 
+    @property
+    def is_one_launch(self) -> bool:
+        """TensileLite launches a grouped GEMM's sizes together, so a part of them has another time."""
+        return bool(self.problem_type.get("GroupedGemm"))
+
     @cached_property
     def sizes(self) -> list[Size]:
         """In the order of the file, each as often as it appears."""

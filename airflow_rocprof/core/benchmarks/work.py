@@ -82,10 +82,14 @@ def find_lots(benchmark: Benchmark, estimator: Estimator, options: SplitOptions)
 def _lot_of_group(group: Group, expands_ranges: bool, estimator: Estimator, options: SplitOptions) -> Lot:
     shapes = [size.shape for size in group.sizes]
     runs = 1 if options.single_kernel else min(group.runs_per_size, _MOST_RUNS)
+    if group.is_one_launch and options.shards and not options.single_kernel:
+        units = [range(len(shapes))]
+    else:
+        units = _each_alone(len(shapes)) if expands_ranges else list(_whole_entries(group))
     return Lot(
         shapes=shapes,
         seconds=[estimator.seconds(shape) * runs for shape in shapes],
-        units=_each_alone(len(shapes)) if expands_ranges else list(_whole_entries(group)),
+        units=units,
         group=group,
         kernels=None if options.single_kernel else group.kernels,
         compile_seconds=0 if options.single_kernel else options.compile_seconds,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.benchmarks.plan import EmptyGroup
-from airflow_rocprof.core.benchmarks.split import write_subset
+from airflow_rocprof.core.benchmarks.split import SplitOptions, split_benchmark, write_subset
 from airflow_rocprof.core.errors import InputError
 from tests.core.benchmarks.configs import (
     FINAL,
@@ -131,6 +131,18 @@ def test_cutting_a_grouped_gemm_is_warned_of(tmp_path, caplog, sizes_per_shard, 
     problem = [SGEMM | {"GroupedGemm": True}, group(exact([8] * 4, [9] * 4))]
     split(write_config(tmp_path / "c.yaml", problem), tmp_path, sizes_per_shard=sizes_per_shard)
     assert ("is a grouped GEMM" in caplog.text) == warned
+
+
+def test_a_grouped_gemm_stays_whole_in_balanced_shards_and_in_a_subset(tmp_path):
+    sizes = group(exact([800] * 4, [900] * 4))
+    config = write_config(tmp_path / "c.yaml", [SGEMM | {"GroupedGemm": True}, sizes])
+    shapes = list(read_benchmark(config).shapes())
+
+    plan = split_benchmark(config, tmp_path / "plan", SplitOptions(shards=2, compile_seconds=0))
+    write_subset(config, shapes[:1], tmp_path / "subset.yaml")
+
+    assert [shard.sizes for shard in plan.shards] == [2]
+    assert list(read_benchmark(tmp_path / "subset.yaml").shapes()) == shapes
 
 
 def test_values_and_key_order_survive_and_aliases_do_not(tmp_path):

@@ -20,7 +20,7 @@ def rows_by_shape(group: Group, rows: Iterable[Row]) -> dict[Shape, list[Row]]:
     found = defaultdict(list)
     for shape, row in pairs:
         found[shape].append(row)
-    if group.problem_type.get("GroupedGemm") and list(found) == [sizes[0].shape]:
+    if group.is_one_launch and list(found) == [sizes[0].shape]:
         # All sizes are one launch, which is listed under the first.
         return {size.shape: found[sizes[0].shape] for size in sizes}
     return found
