@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from statistics import fmean
 from typing import NamedTuple
 
 import pytest
@@ -101,14 +102,17 @@ def test_memory_does_not_grow_with_the_rows(large, work):
 
 def test_time_is_linear_in_the_number_of_files(work):
     files = sorted(grow(work / "inputs", 2500, 1).rglob("*.db"))
-    few, many = run_merge(files[:250], work / "few"), run_merge(files, work / "many")
+    # The mean over all tenths: one short run would show the machine's mood more than our speed.
+    tenths = [run_merge(files[start : start + 250], work / f"few{start}") for start in range(0, 2500, 250)]
+    few = fmean(usage.seconds for usage in tenths)
+    many = run_merge(files, work / "many")
 
     print(
-        f"\n2,500 files {many.seconds:.1f} s ({many.megabytes:.0f} MB), 250 files {few.seconds:.1f} s, "
-        f"{many.seconds / few.seconds:.1f} x"
+        f"\n2,500 files {many.seconds:.1f} s ({many.megabytes:.0f} MB), 250 files {few:.1f} s, "
+        f"{many.seconds / few:.1f} x"
     )
     assert len(list((work / "many").iterdir())) == 10
-    assert many.seconds <= 12 * few.seconds
+    assert many.seconds <= 12 * few
 
 
 def test_summary_beats_top_kernels(large, work):
