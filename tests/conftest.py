@@ -3,6 +3,7 @@ import fcntl
 import itertools
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -19,6 +20,9 @@ for _name in [name for name in os.environ if name.startswith("AIRFLOW") or name.
 _HOME = Path(tempfile.mkdtemp(prefix="airflow-home-"))
 atexit.register(shutil.rmtree, _HOME, ignore_errors=True)
 os.environ.update(AIRFLOW_HOME=str(_HOME), AIRFLOW__CORE__LOAD_EXAMPLES="false")
+
+# A shell's background job starts with SIGINT ignored, and every command that we start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

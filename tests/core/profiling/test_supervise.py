@@ -70,9 +70,7 @@ def test_nothing_outlives_a_kill_and_the_lease_lasts_until_then(host, tmp_path, 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_an_interrupted_run_leaves_its_evidence_and_no_process(host, tmp_path, number):
     text = 'echo started; echo $$ > "$0.new"; mv "$0.new" "$0"; exec sleep 120'
-    # A shell's background job starts with SIGINT ignored, and so might the tests.
-    restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with host.start("-b", "none", "--", "sh", "-c", text, tmp_path / "pid", **restore) as process:
+    with host.start("-b", "none", "--", "sh", "-c", text, tmp_path / "pid") as process:
         wait_for((tmp_path / "pid").exists)
         process.send_signal(number)
         assert "Traceback" not in process.stderr.read()
