@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from airflow.sdk import ObjectStoragePath
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 Location = str | Path | ObjectStoragePath
+Inputs: TypeAlias = "Location | Iterable[Inputs] | None"
 
 # A store has no rename, so a folder counts once its marker is there. AMD's readers look for the index.
 _MARKERS = (INDEX_FILE, PLAN_FILE, RESULT_FILE, MANIFEST_FILE)
@@ -36,6 +37,13 @@ def local_path(location: Location) -> Path | None:
     """The path of a location on this host, or None for one in an object store."""
     text = re.sub(r"^(file|local)://", "", str(location))
     return None if re.match(r"[A-Za-z][\w+.-]*://", text) else Path(text).expanduser()
+
+
+def flatten(inputs: Inputs) -> list[Location]:
+    """A merge returns a list, so the outputs of several are nested. That of a skipped one is None."""
+    if isinstance(inputs, Location):
+        return [inputs]
+    return [location for each in inputs or () for location in flatten(each)]
 
 
 def absolute(location: Location) -> str:
@@ -133,12 +141,12 @@ class Workspace:
         """A local path with the content of a file or a folder. ``only`` picks a folder's files by path."""
         return local_path(location) or mirror(Remote.parse(str(location)), self._new_folder(), only)
 
-    def fetch_inputs(self, inputs: Location | Iterable[Location] | None) -> list[Path]:
+    def fetch_inputs(self, inputs: Inputs) -> list[Path]:
         """Like ``fetch``, for one or many locations: databases, index files, folders or glob patterns."""
         paths = []
         # One copy of each bucket, so that a database that two inputs name is one file here too.
         roots: dict[str, Path] = {}
-        for location in [inputs] if isinstance(inputs, Location) else inputs or ():
+        for location in flatten(inputs):
             if local := local_path(location):
                 paths.append(local)
                 continue

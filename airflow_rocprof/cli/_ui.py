@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 
 from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
+from airflow_rocprof.cli._options import read_settings
 from airflow_rocprof.core.devices.discover import select_devices
 from airflow_rocprof.core.devices.model import DeviceSelection
 from airflow_rocprof.core.errors import RocprofError, SetupError
@@ -51,7 +52,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, help="by default a free one")
     arguments = parser.parse_args()
 
-    count = _device_count(Settings.load(lambda name: os.environ.get(variable_name(name))))
+    count = _device_count(read_settings(arguments))
     os.environ.setdefault(variable_name("device_count"), str(count))
     os.environ.setdefault(variable_name("results_root"), str(arguments.results))
     password = secrets.token_urlsafe(12)

@@ -18,9 +18,13 @@ class Document(msgspec.Struct, kw_only=True):
 D = TypeVar("D", bound=Document)
 
 
+def encode_document(document: Document) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+
+
 def write_document(document: Document, path: Path) -> None:
     with staged(path) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n")
+        draft.write_bytes(encode_document(document))
 
 
 def read_document(kind: type[D], path: Path) -> D:

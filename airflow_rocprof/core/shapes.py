@@ -21,7 +21,10 @@ class Shape(msgspec.Struct, frozen=True, order=True, gc=False):
     def flops(self) -> int:
         return 2 * self.m * self.n * self.batch * self.k
 
+    @property
+    def layout(self) -> str:
+        return "NT"[self.transpose_a] + "NT"[self.transpose_b]
+
     def __str__(self) -> str:
-        layout = "NT"[self.transpose_a] + "NT"[self.transpose_b]
-        label = f"{self.data_type} {layout} m={self.m} n={self.n} batch={self.batch} k={self.k}"
+        label = f"{self.data_type} {self.layout} m={self.m} n={self.n} batch={self.batch} k={self.k}"
         return f"{label} [{self.problem_key}]" if self.problem_key else label

@@ -7,14 +7,13 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_rocprof import _storage as storage
-from airflow_rocprof._storage import Location, Workspace
+from airflow_rocprof._storage import Inputs, Location, Workspace, flatten
 from airflow_rocprof._task import task_workspace
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.rocpd.inputs import find_databases
 from airflow_rocprof.core.rocpd.merge import merge
 from airflow_rocprof.core.rocpd.outputs import is_marked, place_of
 from airflow_rocprof.core.rocpd.sqlite import HEADER_BYTES
-from airflow_rocprof.operators._inputs import Inputs, flatten
 
 
 class RpdbMergeOperator(BaseOperator):
@@ -61,7 +60,7 @@ class RpdbMergeOperator(BaseOperator):
             return self._upload(workspace, written)
 
     def _fetch(self, workspace: Workspace) -> list[Path]:
-        inputs = workspace.fetch_inputs(flatten(self.inputs))
+        inputs = workspace.fetch_inputs(self.inputs)
         if self.results_dir:
             inputs += find_databases(workspace.fetch_results(self.results_dir, self.plan_dir))
             if not inputs:

@@ -4,7 +4,7 @@ from typing import Any
 from airflow.sdk import Asset, BaseOperator, Context
 
 from airflow_rocprof import _storage as storage
-from airflow_rocprof._storage import Location, Workspace
+from airflow_rocprof._storage import Inputs, Location, Workspace, flatten
 from airflow_rocprof._task import task_workspace
 from airflow_rocprof.assets import PACKAGE_ASSET
 from airflow_rocprof.core.documents import read_document
@@ -12,7 +12,6 @@ from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.manifest import Manifest
 from airflow_rocprof.core.results.package import PackageOptions, build_package, package_name
 from airflow_rocprof.core.results.verdicts import Comparison
-from airflow_rocprof.operators._inputs import Inputs, flatten
 from airflow_rocprof.operators._package_store import check_not_searched, local_twin, upload
 from airflow_rocprof.ui.links import ReportLink
 

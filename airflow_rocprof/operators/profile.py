@@ -131,7 +131,7 @@ class GpuProfileOperator(BaseOperator):
             name=name,
             shard=workspace.fetch(self.shard) if self.shard else None,
             command=self.command or (),
-            cwd=Path(self.cwd).expanduser().absolute() if self.cwd else None,
+            cwd=self.cwd,
             devices=self.devices,
             device_model=self.device_model,
             avoid_devices=self.avoid_devices or (),

@@ -1,7 +1,6 @@
 """The task that examines a GPU host before the long work starts."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
@@ -39,8 +38,6 @@ class CheckHostOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         with task_workspace(context) as workspace:
             given = {name: value for name, value in self.request.items() if value is not None}
-            if "cwd" in given:
-                given["cwd"] = Path(given["cwd"]).expanduser()
             shard = workspace.fetch(self.benchmark)
             request = ProfileRequest(shard=shard, devices=self.devices, profiler=self.profiler, **given)
             if problems := check_host(request, workspace.settings):

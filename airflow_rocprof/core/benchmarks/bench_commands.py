@@ -6,6 +6,9 @@ from typing import Any
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM
 from airflow_rocprof.core.benchmarks.datatypes import library_type, type_code
 
+DEFAULT_LOOPS = {"iters": 10, "cold_iters": 2}
+"""The timed and the warm-up calls that both programs make unless told."""
+
 _OPTION = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
 _SHELL_SYNTAX = re.compile(r"\s(?:#|\d?>|\|)|[;&]")
 _FIELD_NAMES = {
@@ -25,9 +28,9 @@ _FIELD_NAMES = {
     "v": "verify",
 }
 # Words on hipblaslt-bench's command line that are numbers in its YAML.
-_HIPBLASLT_CHOICES = {"api_method": ("c", "mix", "cpp"), "algo_method": ("heuristic", "all", "index")}
+HIPBLASLT_CHOICES = {"api_method": ("c", "mix", "cpp"), "algo_method": ("heuristic", "all", "index")}
 _MATRIX_TYPES = ("a_type", "b_type", "c_type", "d_type")
-_HIPBLASLT_COMPUTE_TYPES = {"f32_f16_r": "f32_fast_f16_r", "f32_bf16_r": "f32_fast_bf16_r"}
+HIPBLASLT_COMPUTE_TYPES = {"f32_f16_r": "f32_fast_f16_r", "f32_bf16_r": "f32_fast_bf16_r"}
 
 
 def split_options(arguments: str) -> list[tuple[str, str]]:
@@ -47,8 +50,8 @@ def hipblaslt_fields(options: dict[str, Any]) -> dict[str, Any]:
     fields = {"function": "matmul", **options}
     _fill_types(fields, fields.pop("precision", "f16_r"))
     compute_type = _spelled(fields.get("compute_type", "f32_r"))
-    fields["compute_type"] = f"c_{_HIPBLASLT_COMPUTE_TYPES.get(compute_type, compute_type)}"
-    for name, choices in _HIPBLASLT_CHOICES.items():
+    fields["compute_type"] = f"c_{HIPBLASLT_COMPUTE_TYPES.get(compute_type, compute_type)}"
+    for name, choices in HIPBLASLT_CHOICES.items():
         if fields.get(name) in choices:
             fields[name] = choices.index(fields[name])
     return fields

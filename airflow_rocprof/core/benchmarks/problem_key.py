@@ -12,7 +12,7 @@ from airflow_rocprof.core.benchmarks.datatypes import input_types, usual_compute
 from airflow_rocprof.core.shapes import Shape
 
 MATRICES = "abcd"
-_TYPE_NAMES = ("a_type", "b_type", "c_type", "dest_type", "compute_type")
+TYPE_NAMES = ("a_type", "b_type", "c_type", "dest_type", "compute_type")
 _LAYOUT_NAMES = tuple(f"{prefix}{matrix}" for prefix in ("ld", "stride_") for matrix in MATRICES)
 _SCALAR_NAMES = ("alpha", "beta", "UseBeta")
 _SEPARATORS = re.compile(r"[;=\s]")
@@ -53,7 +53,7 @@ def unusual_types(data_type: str, **types: str) -> dict[str, str]:
 def _usual_types(data_type: str, dest_type: str | None) -> dict[str, str]:
     usual_dest = usual_dest_type(data_type)
     codes = (*input_types(data_type), dest_type or usual_dest, usual_dest, usual_compute_type(data_type))
-    return dict(zip(_TYPE_NAMES, codes, strict=True))
+    return dict(zip(TYPE_NAMES, codes, strict=True))
 
 
 def stored_extents(shape: Shape) -> dict[str, tuple[int, int]]:
@@ -111,7 +111,7 @@ class ShapeDetails:
         for matrix, (rows, columns) in stored_extents(shape).items():
             leading[matrix] = int(settings.get(f"ld{matrix}", rows))
             strides[matrix] = int(settings.get(f"stride_{matrix}", leading[matrix] * columns))
-        known = (*_TYPE_NAMES, *_LAYOUT_NAMES, *_SCALAR_NAMES)
+        known = (*TYPE_NAMES, *_LAYOUT_NAMES, *_SCALAR_NAMES)
         return cls(
             **{name: settings.get(name, code) for name, code in usual.items()},
             leading=leading,

@@ -1,6 +1,5 @@
 """Put a split into a folder that may hold an older split, and files that are not ours."""
 
-import hashlib
 import logging
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -11,7 +10,8 @@ from typing import Protocol
 import msgspec
 
 from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, Plan
-from airflow_rocprof.core.documents import Document
+from airflow_rocprof.core.checksums import checksum
+from airflow_rocprof.core.documents import Document, encode_document
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import staged
 
@@ -70,10 +70,6 @@ class LocalFolder:
             (self.path / name).unlink(missing_ok=True)
 
 
-def checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 def install(plan: Plan, shards: Mapping[str, bytes], folder: Folder, *, keep: str | None = None) -> None:
     """Replace the folder's older split. The shards count once ``plan.json`` is there, which comes last.
 
@@ -91,7 +87,7 @@ def install(plan: Plan, shards: Mapping[str, bytes], folder: Folder, *, keep: st
     folder.remove(present & {PLAN_FILE})
     folder.remove(ours - shards.keys())
     folder.write({name: content for name, content in shards.items() if name != keep})
-    folder.write({PLAN_FILE: msgspec.json.format(msgspec.json.encode(plan), indent=1) + b"\n"})
+    folder.write({PLAN_FILE: encode_document(plan)})
     folder.remove([JOURNAL_FILE])
 
 

@@ -1,6 +1,5 @@
 """Cut a benchmark into shards and write them with their plan."""
 
-import hashlib
 import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,8 +14,9 @@ from airflow_rocprof.core.benchmarks.estimate import Estimator
 from airflow_rocprof.core.benchmarks.memory import collector_paused
 from airflow_rocprof.core.benchmarks.options import SplitOptions
 from airflow_rocprof.core.benchmarks.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
-from airflow_rocprof.core.benchmarks.shard_folder import LocalFolder, checksum, install
+from airflow_rocprof.core.benchmarks.shard_folder import LocalFolder, install
 from airflow_rocprof.core.benchmarks.work import Portion, find_lots, render
+from airflow_rocprof.core.checksums import checksum, file_checksum
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import staged
 from airflow_rocprof.core.results.measurements import Measurement, read_measurements
@@ -123,9 +123,7 @@ def _balance(seconds: Sequence[float]) -> float:
 
 
 def _describe(path: Path, name: str, source: Benchmark) -> BenchmarkInfo:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return BenchmarkInfo(name=name, file=path.name, format=source.format, sha256=digest)
+    return BenchmarkInfo(name=name, file=path.name, format=source.format, sha256=file_checksum(path))
 
 
 def _empty_groups(source: Benchmark) -> list[EmptyGroup]:

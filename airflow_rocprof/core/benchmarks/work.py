@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList
+from airflow_rocprof.core.benchmarks.bench_commands import DEFAULT_LOOPS
 from airflow_rocprof.core.benchmarks.estimate import Estimator
 from airflow_rocprof.core.benchmarks.gemm_list import Call
 from airflow_rocprof.core.benchmarks.kernels import Kernels
@@ -13,7 +14,6 @@ from airflow_rocprof.core.benchmarks.tensile import Group
 from airflow_rocprof.core.benchmarks.tensile_shards import Part, render_config
 from airflow_rocprof.core.shapes import Shape
 
-_BENCH_LOOPS = {"iters": 10, "cold_iters": 2}
 _MOST_RUNS = 10**30
 """Keeps the estimate of an absurd config a finite number."""
 
@@ -97,9 +97,9 @@ def _lot_of_group(group: Group, expands_ranges: bool, estimator: Estimator, opti
 
 
 def _launches(call: Call) -> int:
-    loops = (call.fields.get(name) for name in _BENCH_LOOPS)
+    loops = (call.fields.get(name) for name in DEFAULT_LOOPS)
     given = sum(count for count in loops if isinstance(count, int) and count > 0)
-    return given or sum(_BENCH_LOOPS.values())
+    return given or sum(DEFAULT_LOOPS.values())
 
 
 def _each_alone(count: int) -> list[range]:

@@ -78,7 +78,7 @@ def _check_arguments(request: ProfileRequest) -> None:
         raise InputError(f"Give a command or the workload {request.workload!r}, not both.")
     if request.workload and not (request.shard or request.command):
         raise InputError(f"The workload {request.workload!r} needs a shard.")
-    if request.cwd and not request.cwd.is_dir():
+    if request.cwd and not Path(request.cwd).is_dir():
         raise InputError(f"The working folder {request.cwd} does not exist.")
     for name, value in request.env.items():
         if name in VISIBILITY_VARIABLES:

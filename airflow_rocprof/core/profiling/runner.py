@@ -99,7 +99,7 @@ def _run(recipe: Recipe, held: Lease, draft: Path, observer: Observer) -> tuple[
     job = _make_job(recipe, device, len(cores), draft)
     command = recipe.workload.launch(job, recipe.profiler)
     terms = Terms(
-        cwd=request.cwd or job.work_dir,
+        cwd=Path(request.cwd or job.work_dir),
         cores=cores,
         lease=held.descriptor,
         timeout=request.timeout,

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from airflow_rocprof.core.checksums import file_checksum
 from airflow_rocprof.core.documents import read_document, write_document
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.files import scratch_folder
@@ -41,7 +42,7 @@ def seal(package: Path, manifest: Manifest, databases: dict[str, Path]) -> None:
             manifest.row_checksums[name] = row_checksum(database)
             advance(1)
         for name, file in files.items():
-            manifest.checksums[name] = _file_checksum(file)
+            manifest.checksums[name] = file_checksum(file)
             advance(1)
     manifest.own_checksum = _own_checksum(msgspec.json.encode(manifest))
     write_document(manifest, package / MANIFEST_FILE)
@@ -95,7 +96,7 @@ def _check_listed(
                 yield Finding("missing", name)
             elif checksum is None:
                 yield from [] if _has_rows(file, rows, scratch) else [Finding("changed", name)]
-            elif _file_checksum(file) != checksum:
+            elif file_checksum(file) != checksum:
                 harmless = rows and _has_rows(file, rows, scratch) and shows_optiq(file)
                 yield Finding("optiq" if harmless else "changed", name)
             advance(1)
@@ -124,11 +125,6 @@ def _files_in(package: Path) -> dict[str, Path]:
     files = [path for path in sorted(package.rglob("*")) if path.is_symlink() or not path.is_dir()]
     names = (os.fsencode(file.relative_to(package)).decode(errors="backslashreplace") for file in files)
     return {name: file for name, file in zip(names, files, strict=True) if name != MANIFEST_FILE}
-
-
-def _file_checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _own_checksum(manifest_json: bytes) -> str:

@@ -1,7 +1,6 @@
 """One run's timings, boiled down to one value per shape, from a package, a CSV or shard results."""
 
 import dataclasses
-import hashlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.benchmarks.plan import PLAN_FILE, Plan
+from airflow_rocprof.core.checksums import file_checksum
 from airflow_rocprof.core.documents import read_document
 from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.results.manifest import MANIFEST_FILE, Manifest
@@ -163,8 +163,7 @@ def _without(missing: Sequence[Shape], timings: dict[Series, Measurement]) -> di
 
 
 def _check_measurements(package: Path, manifest: Manifest) -> None:
-    with (package / MEASUREMENTS_FILE).open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    digest = file_checksum(package / MEASUREMENTS_FILE)
     if digest != manifest.checksums.get(MEASUREMENTS_FILE, digest):
         raise InputError(
             f"{package / MEASUREMENTS_FILE} is damaged: it differs from the manifest's checksum."

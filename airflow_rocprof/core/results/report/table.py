@@ -92,9 +92,8 @@ def _verdict_columns(rows: Sequence[Row]) -> Iterator[Column]:
 
 def _shape_columns(rows: Sequence[Row]) -> Iterator[Column]:
     shapes = [row.shape for row in rows]
-    layouts = ["NT"[shape.transpose_a] + "NT"[shape.transpose_b] for shape in shapes]
     yield _texts("type", "Type", "word", [shape.data_type for shape in shapes])
-    yield _texts("layout", "Layout", "word", layouts)
+    yield _texts("layout", "Layout", "word", [shape.layout for shape in shapes])
     for size in ("m", "n", "batch", "k"):
         yield Column(size, size.capitalize(), "whole", [getattr(shape, size) for shape in shapes])
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from airflow_rocprof.core.benchmarks.bench_commands import HIPBLASLT_CHOICES, HIPBLASLT_COMPUTE_TYPES
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM
 from airflow_rocprof.core.benchmarks.datatypes import library_type, type_code
 from airflow_rocprof.core.benchmarks.problem_key import MATRICES, ShapeDetails, format_key, is_off
@@ -20,9 +21,7 @@ _SWITCHES = (
     *("swizzleA", "swizzleB", "grouped_gemm", "c_equal_d"),
 )
 _HIPBLASLT_NAMES = {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB"}
-# A profile log has the numbers of these, and a command line has the words.
-_HIPBLASLT_ENUMS = {"api_method": ("c", "mix", "cpp"), "algo_method": ("heuristic", "all", "index")}
-_FAST_COMPUTE_TYPES = {"f32_fast_f16_r": "f32_f16_r", "f32_fast_bf16_r": "f32_bf16_r"}
+_FAST_COMPUTE_TYPES = {logged: typed for typed, logged in HIPBLASLT_COMPUTE_TYPES.items()}
 _TENSILE_FEATURES: dict[tuple[str, str], Options] = {
     ("Activation", "1"): {},
     ("ActivationHPA", "1"): {},
@@ -44,7 +43,7 @@ def hipblaslt_options(shape: Shape, logged: Mapping[str, Any]) -> Options:
         options |= _logged_features(details, logged)
     else:
         options |= _from_tensile(details.features)
-    for name, words in _HIPBLASLT_ENUMS.items():
+    for name, words in HIPBLASLT_CHOICES.items():
         if name in logged:
             options[name] = dict(enumerate(words)).get(logged[name], logged[name])
     if options.get("algo_method") == "index":

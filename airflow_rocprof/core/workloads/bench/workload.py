@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
+from airflow_rocprof.core.benchmarks.bench_commands import DEFAULT_LOOPS
 from airflow_rocprof.core.devices.model import DeviceKind
 from airflow_rocprof.core.errors import Problem
 from airflow_rocprof.core.job import Command, Job, find_tool
@@ -30,7 +31,6 @@ from airflow_rocprof.core.workloads.bench.arguments import (
 from airflow_rocprof.core.workloads.bench.output import fastest_result
 from airflow_rocprof.core.workloads.steps import Step, read_journal, write_steps
 
-_DEFAULT_LOOPS = {"iters": 10, "cold_iters": 2}
 _EMPTY_DATABASE = 1500  # Each process leaves a database, which starts at the size of this many dispatches.
 
 
@@ -59,7 +59,7 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def dispatches(self, shard: Path | None) -> int | None:
         total = 0
         for _, _, options in self._calls(read_benchmark(shard), {}) if shard else ():
-            loops = (options.get(name, default) for name, default in _DEFAULT_LOOPS.items())
+            loops = (options.get(name, default) for name, default in DEFAULT_LOOPS.items())
             total += _EMPTY_DATABASE + sum(count for count in loops if isinstance(count, int))
         return total
 
@@ -95,7 +95,7 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         logged: dict[Shape, Mapping[str, Any]] = {}
         if isinstance(benchmark, GemmList) and benchmark.format == self.library.lower():
             logged = {call.shape: call.fields for call in reversed(benchmark.calls)}
-        loops = {name: count for name in _DEFAULT_LOOPS if (count := getattr(self, name)) is not None}
+        loops = {name: count for name in DEFAULT_LOOPS if (count := getattr(self, name)) is not None}
         for number, shape in enumerate(benchmark.shapes()):
             try:
                 yield number, shape, self.options_for(shape, logged.get(shape, {})) | loops

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks.datatypes import element_bytes
-from airflow_rocprof.core.benchmarks.problem_key import ShapeDetails, format_key, stored_extents
+from airflow_rocprof.core.benchmarks.problem_key import TYPE_NAMES, ShapeDetails, format_key, stored_extents
 from airflow_rocprof.core.devices.model import DeviceKind
 from airflow_rocprof.core.shapes import Shape
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError
@@ -15,7 +15,6 @@ LIBRARIES = {"cpu": "numpy", "gpu": "torch"}
 # NumPy has no BLAS for half precision: it would convert each element to single, a hundred times slower.
 _BLAS_TYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _DTYPES = {"cpu": _BLAS_TYPES, "gpu": _BLAS_TYPES | {"h": "float16", "b": "bfloat16"}}
-_TYPE_FIELDS = ("a_type", "b_type", "c_type", "dest_type", "compute_type")
 
 
 def describe(shape: Shape, kind: DeviceKind) -> dict[str, Any]:
@@ -61,7 +60,7 @@ def _refuse_other_problems(shape: Shape, details: ShapeDetails, kind: DeviceKind
 
 def _other_types(shape: Shape, details: ShapeDetails) -> dict[str, str]:
     usual = ShapeDetails.of(replace(shape, problem_key=""))
-    return {name: code for name in _TYPE_FIELDS if (code := getattr(details, name)) != getattr(usual, name)}
+    return {name: code for name in TYPE_NAMES if (code := getattr(details, name)) != getattr(usual, name)}
 
 
 def _layout(shape: Shape, details: ShapeDetails, matrix: str, transposed: int = 0) -> list[list[int]]:
