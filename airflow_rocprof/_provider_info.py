@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from airflow_rocprof import __version__
-from airflow_rocprof.core.settings import SECTION, Settings
+from airflow_rocprof.core.model.settings import SECTION, Settings
 
 _INTEGRATION = "ROCm profiling"
 

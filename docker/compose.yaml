@@ -1,4 +1,4 @@
-# Airflow with CeleryExecutor and this provider. docs/deployment.md is the manual.
+# Airflow with CeleryExecutor and this provider. docs/guides/deployment.md is the manual.
 #
 #   docker/make-env.sh
 #   docker compose -f docker/compose.yaml --profile gpu up --build    # or --profile cpu

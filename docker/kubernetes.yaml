@@ -1,5 +1,5 @@
 # GPU workers for an Airflow that runs CeleryExecutor. The cluster needs AMD's device plugin.
-# Each pod gets one GPU to itself, so pods share no lease folder. docs/deployment.md is the manual.
+# Each pod gets one GPU to itself, so pods share no lease folder. docs/guides/deployment.md is the manual.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -10,10 +10,10 @@ import psutil
 
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.devices.discover import usable_gpus
-from airflow_rocprof.core.devices.lease import Wish, lease
+from airflow_rocprof.core.devices.lease import lease
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.profiling.runner import profile_shard
-from airflow_rocprof.core.settings import Settings
 from tests.standins import standin_env
 from tests.support import COMMAND, make_sysroot
 
@@ -54,9 +54,9 @@ class GpuHost:
         memory = {"mem_info_vram_used": used_gib * GIB, "mem_info_vram_total": 64 * GIB}
         self.set_sysfs(index, gpu_busy_percent=busy, **memory)
 
-    def lease(self, *indices, **wish):
+    def lease(self, *indices, **choices):
         gpus = [self.gpus[index] for index in indices] or self.gpus
-        return lease(gpus, Wish(**{"job": "a test", "timeout": 0} | wish), self.settings)
+        return lease(gpus, self.settings, **{"job": "a test", "timeout": 0} | choices)
 
     def profile(self, *command, **request):
         request = replace(ProfileRequest(command=command, profiler="none"), **request)

@@ -4,17 +4,20 @@ import hashlib
 import random
 from datetime import UTC, datetime, timedelta
 
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.documents import write_document
-from airflow_rocprof.core.results.compare.criteria import Criteria
-from airflow_rocprof.core.results.compare.history import read_history
-from airflow_rocprof.core.results.compare.judge import compare
-from airflow_rocprof.core.results.compare.nights import Night, nightly_timings
-from airflow_rocprof.core.results.compare.sources import find_sources, local_source, oldest_first, read_source
-from airflow_rocprof.core.results.manifest import Manifest, ShardRecord
-from airflow_rocprof.core.results.measurements import Measurement, write_measurements
-from airflow_rocprof.core.results.shard_result import MissingShape, ShardResult
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.compare.judge import compare
+from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.history.runs import fetch_history, fetch_run
+from airflow_rocprof.core.history.sources import find_sources, oldest_first
+from airflow_rocprof.core.history.window import read_history
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.manifest import Manifest, ShardRecord
+from airflow_rocprof.core.model.measurements import Measurement, write_measurements
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shard_result import MissingShape, ShardResult
+from airflow_rocprof.core.model.timings import nightly_timings
+from airflow_rocprof.core.util.documents import write_document
+from airflow_rocprof.core.util.store import LOCAL
 
 START = datetime(2026, 1, 1, 2, tzinfo=UTC)
 SHAPES = [Shape("s", 0, 0, 64 * (number + 1), 64, 1, 64) for number in range(12)]
@@ -70,9 +73,9 @@ def write_package(path, measurements, *, day=0, missing=(), **fields):
 
 
 def compare_files(current, *baseline, window=20):
-    itself = local_source(current)
-    tonight, sources = read_source(itself), oldest_first(find_sources(map(str, baseline)), itself)
-    return compare(tonight, read_history(tonight, sources, window), Criteria(window=window))
+    tonight = fetch_run(LOCAL, current)
+    history = fetch_history(LOCAL, baseline, tonight, own=current, window=window, may_be_absent=False)
+    return compare(tonight, history, Criteria(window=window))
 
 
 class Nightly:
@@ -86,7 +89,7 @@ class Nightly:
         day = len(self.packages)
         measurements = [row for row in rows(factors, seed=day, **options) if row.shape not in missing]
         tonight = night(measurements, missing=missing)
-        history = read_history(tonight, oldest_first(find_sources([str(self.folder)])), self.window)
+        history = read_history(tonight, oldest_first(find_sources(LOCAL, [str(self.folder)])), self.window)
         rechecks = [] if again is None else [night(rows(again, seed=1000 + day, **options))]
         comparison = compare(tonight, history, Criteria(window=self.window), rechecks)
         path = self.folder / package_name(day)

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 
 import yaml
 
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.documents import write_document
-from airflow_rocprof.core.results.shard_result import RESULT_FILE, ShardResult
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult
 from airflow_rocprof.core.rocpd.write import Dispatch, write_database
+from airflow_rocprof.core.util.documents import write_document
 from tests.support import recorded
 
 SECRET = "hunter2-do-not-publish"

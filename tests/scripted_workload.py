@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.results.measurements import Measurement, write_measurements
+from airflow_rocprof.core.model.measurements import Measurement, write_measurements
 
 
 def command(script):

@@ -6,9 +6,12 @@ import pytest
 import yaml
 from airflow.sdk import ObjectStoragePath
 
-from airflow_rocprof._storage import Workspace, exists, join, list_names, open_store, remove
-from airflow_rocprof.core.errors import InputError, RocprofError
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.profiling.stored_results import fetch_results
+from airflow_rocprof.core.util.errors import InputError, RocprofError
+from airflow_rocprof.core.util.locations import join
+from airflow_rocprof.storage.objects import exists, list_names, open_store, remove
+from airflow_rocprof.storage.workspace import Workspace
 
 AWKWARD_NAMES = [
     "two words.db",
@@ -74,7 +77,7 @@ class StoreContract:
 
         assert not exists(join(root, "runs"))
         assert list_names(join(root, "runs")) == []
-        assert workspace.fetch_results(join(root, "runs"), None) == []
+        assert fetch_results(workspace, join(root, "runs"), None) == []
         remove(join(root, "runs"))
         assert exists(join(root, "runs-old/a.db"))
         with pytest.raises(InputError, match="runs does not exist"):
@@ -100,8 +103,8 @@ class StoreContract:
     def test_a_shard_result_counts_once_its_marker_is_there(self, root, workspace):
         put(root, {"a/result.json": "{}", "a/profile/a.db": "a", "b/profile/b.db": "b"})
 
-        (whole,) = workspace.fetch_results(root, None)
-        (light,) = workspace.fetch_results(root, None, databases=False)
+        (whole,) = fetch_results(workspace, root, None)
+        (light,) = fetch_results(workspace, root, None, databases=False)
 
         assert (whole.name, read_tree(whole)) == ("a", {"result.json": "{}", "profile/a.db": "a"})
         assert read_tree(light) == {"result.json": "{}"}

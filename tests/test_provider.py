@@ -7,9 +7,9 @@ from dataclasses import fields
 
 import pytest
 
-from airflow_rocprof._task import load_settings
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.storage.task import load_settings
 from tests.support import ROOT
 
 PARSE_DAGS = """
@@ -78,6 +78,6 @@ def test_a_bad_setting_is_named(monkeypatch):
 
 
 def test_the_manual_has_every_setting():
-    page = (ROOT / "docs/settings.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
 
     assert [setting.name for setting in fields(Settings) if f"| `{setting.name}` |" not in page] == []

@@ -7,7 +7,7 @@ import inspect
 from pathlib import Path
 
 from airflow_rocprof import assets, cli
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.pipeline import benchmark_dag
 from airflow_rocprof.triggers.rocpd_file import RocpdFileTrigger
 from airflow_rocprof.ui.links import TAB_ROUTE

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from airflow_rocprof import __version__
-from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.util.errors import RocprofError
 
 # Each has a module of its name with configure(parser) and main(arguments) -> exit status.
 _COMMANDS = {

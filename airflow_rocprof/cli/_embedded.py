@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from airflow_rocprof.core.errors import RocprofError, SetupError
-from airflow_rocprof.core.profiling.process import guarded
+from airflow_rocprof.core.process.tree import guarded
+from airflow_rocprof.core.util.errors import RocprofError, SetupError
 
 SPARE_SLOTS = 2
 """Workers beyond one per device, so that no shard waits for another task to wind down."""

@@ -3,7 +3,7 @@
 import configparser
 from pathlib import Path
 
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 
 _SECTION = "one-profile"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from airflow_rocprof.core import spreadsheet
+from airflow_rocprof.core.util import spreadsheet
 
 Rows = Iterable[Sequence[Any]]
 

@@ -6,17 +6,20 @@ from pathlib import Path
 
 from airflow.sdk import literal
 
+from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.util.options import options_of
 from airflow_rocprof.pipeline import benchmark_dag
 
 arguments = json.loads(Path(__file__).with_name("arguments.json").read_bytes())
 started_at = datetime.fromisoformat(arguments.pop("started_at"))
 
 # What was typed on a command line is text, not a Jinja template.
-for key in ("benchmark", "name", "results_root"):
-    arguments[key] = literal(arguments[key])
-for key in ("command", "cwd", "env", "workload_options", "profiler_options"):
-    if arguments["profile_args"].get(key):
-        arguments["profile_args"][key] = literal(arguments["profile_args"][key])
+for key in ("benchmark", "name", "results_root", "build", "labels"):
+    if arguments[key] is not None:
+        arguments[key] = literal(arguments[key])
+for option in options_of(ProfileRequest):
+    if option.templated and option.name != "workload" and option.name in arguments["profile_args"]:
+        arguments["profile_args"][option.name] = literal(arguments["profile_args"][option.name])
 
 dag = benchmark_dag(
     "rocprof_run",

@@ -15,9 +15,9 @@ import httpx
 from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
 from airflow_rocprof.cli._options import read_settings
 from airflow_rocprof.core.devices.discover import select_devices
-from airflow_rocprof.core.devices.model import DeviceSelection
-from airflow_rocprof.core.errors import RocprofError, SetupError
-from airflow_rocprof.core.settings import Settings, variable_name
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.model.settings import Settings, variable_name
+from airflow_rocprof.core.util.errors import RocprofError, SetupError
 
 _CPU_DEVICES = 2
 

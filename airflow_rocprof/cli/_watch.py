@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from airflow_rocprof.cli._embedded import PrivateAirflow
-from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.util.errors import RocprofError
 
 _POLL_SECONDS = 0.3
 _WORDS = {"running": "started", "success": "done", "failed": "failed", "up_for_retry": "failed, will retry"}

@@ -4,8 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
-from airflow_rocprof.core.results.compare.accepting import accept
-from airflow_rocprof.core.results.compare.sources import local_source
+from airflow_rocprof.core.history.accepting import accept
+from airflow_rocprof.core.util.store import LOCAL
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,5 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    print(accept(local_source(arguments.package), by=os.environ.get("USER", ""), reason=arguments.reason))
+    print(accept(LOCAL, arguments.package, by=os.environ.get("USER", ""), reason=arguments.reason))
     return 0

@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from airflow_rocprof.cli._options import positive_int
-from airflow_rocprof.core.results.compare.criteria import DEFAULT_MIN_CHANGE, DEFAULT_WINDOW, Criteria
-from airflow_rocprof.core.results.compare.history import read_history
-from airflow_rocprof.core.results.compare.sources import find_sources, local_source, oldest_first, read_source
-from airflow_rocprof.core.results.verdicts import Comparison, ShapeVerdict, Verdict
+from airflow_rocprof.cli._options import add_options, given_options
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.history.runs import fetch_history, fetch_run
+from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict, Verdict
+from airflow_rocprof.core.util.store import LOCAL
 
 _LISTED: tuple[Verdict, ...] = ("regressed", "missing", "improved", "noisy")
 _NOT_COLUMNS = ("shape", "history", "recheck", "first_ns", "second_ns")
@@ -35,33 +35,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="table",
         help="a table of the shapes that moved (default), or a JSON list of all shapes",
     )
-    parser.add_argument(
-        "--min-change",
-        type=float,
-        default=DEFAULT_MIN_CHANGE,
-        metavar="FRACTION",
-        help="the smallest change that matters (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--window",
-        type=positive_int,
-        default=DEFAULT_WINDOW,
-        metavar="NIGHTS",
-        help="how many recent nights a baseline rests on (default: %(default)s)",
-    )
+    add_options(parser, Criteria, "what counts as a change")
     parser.epilog = "Exits with 1 if a shape regressed or is missing."
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from airflow_rocprof.core.results.compare.judge import compare  # --help need not wait for NumPy.
+    from airflow_rocprof.core.compare.judge import compare  # --help need not wait for NumPy.
 
-    criteria = Criteria(min_change=arguments.min_change, window=arguments.window)
-    itself, sources = local_source(arguments.current), find_sources(arguments.baseline)
-    current, earlier = read_source(itself), oldest_first(sources, itself)
-    if current.accepted and any(source.location == itself.location for source in sources):
-        earlier.append(itself)  # It is the normal now, so the same command turns green.
-    comparison = compare(current, read_history(current, earlier, criteria.window), criteria)
-
+    criteria = Criteria(**given_options(arguments, Criteria))
+    current = fetch_run(LOCAL, arguments.current)
+    history = fetch_history(
+        LOCAL, arguments.baseline, current, own=arguments.current, window=criteria.window, may_be_absent=False
+    )
+    comparison = compare(current, history, criteria)
     if arguments.format == "json":
         rows = (json.dumps(_columns(entry)) for entry in comparison.verdicts)
         print("[", ",\n".join(rows), "]", sep="\n", flush=True)

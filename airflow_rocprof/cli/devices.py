@@ -8,8 +8,8 @@ from typing import Any
 
 from airflow_rocprof.cli._options import add_settings, read_settings
 from airflow_rocprof.core.devices.discover import selection_problems, usable_gpus
-from airflow_rocprof.core.devices.model import DeviceSelection
 from airflow_rocprof.core.devices.status import DeviceStatus, read_status
+from airflow_rocprof.core.model.device import DeviceSelection
 
 _HEADER = ("GPU", "MODEL", "PCI ADDRESS", "UUID", "MEMORY GiB", "LOAD", "STATE")
 

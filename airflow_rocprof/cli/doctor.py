@@ -8,9 +8,9 @@ from typing import Any
 
 from airflow_rocprof.cli._options import add_settings, read_settings
 from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_options, profile_arguments
-from airflow_rocprof.core.doctor import examine
-from airflow_rocprof.core.errors import Problem
+from airflow_rocprof.core.doctor.checkup import examine
 from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.util.errors import Problem
 
 _SMOKE_LIMITS: dict[str, Any] = {"timeout": 600.0, "lease_timeout": 60.0}
 _NO_WORKLOAD = Problem(
@@ -46,7 +46,7 @@ def main(arguments: argparse.Namespace) -> int:
         )
     if arguments.smoke and checkup.can_profile and checkup.workloads:
         # The package's report brings libraries that take a second to import.
-        from airflow_rocprof.core.profiling.smoke import smoke_test
+        from airflow_rocprof.core.doctor.smoke import smoke_test
 
         outcome = smoke_test(dataclasses.replace(request, workload=checkup.workloads[0]), settings)
         print(f"Smoke test: {outcome}")

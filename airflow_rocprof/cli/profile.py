@@ -7,14 +7,14 @@ from pathlib import Path
 from airflow_rocprof.cli._one_profile import read_config
 from airflow_rocprof.cli._options import add_settings, read_settings
 from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_options, profile_arguments
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.model.shard_result import ShardResult
+from airflow_rocprof.core.process.output import StreamName
+from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profilers import profiler_names
 from airflow_rocprof.core.profilers.driver import find_drivers
-from airflow_rocprof.core.profiling.output import StreamName
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.profiling.runner import profile_shard
-from airflow_rocprof.core.profiling.supervise import Observer
-from airflow_rocprof.core.results.shard_result import ShardResult
-from airflow_rocprof.core.settings import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,16 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", default="auto", metavar="ID", help="a GPU's number, a list of them, auto (default) or cpu"
     )
-    parser.add_argument("--device-model", metavar="MODEL", help="take only a device of this model")
-    parser.add_argument(
-        "--avoid-device",
-        action="append",
-        default=[],
-        metavar="HOST/ADDRESS",
-        help="take this device only if no other is free",
-    )
     parser.add_argument("-C", "--config", type=Path, metavar="FILE", help="one-profile's INI file")
-    add_profile_options(parser)
+    add_profile_options(parser, one_device=True)
     add_settings(parser, *PROFILE_SETTINGS)
     parser.set_defaults(command=[])
 
@@ -51,8 +43,6 @@ def main(arguments: argparse.Namespace) -> int:
         # The paths in a command that the user typed start where the user stands.
         cwd=Path.cwd() if command or not arguments.shard else None,
         devices=arguments.device,
-        device_model=arguments.device_model,
-        avoid_devices=arguments.avoid_device,
         **options,
     )
     settings = read_settings(arguments)

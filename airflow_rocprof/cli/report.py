@@ -1,11 +1,11 @@
 import argparse
 from pathlib import Path
 
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import staged
-from airflow_rocprof.core.results.manifest import MANIFEST_FILE, Manifest
-from airflow_rocprof.core.results.report import render_report
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
+from airflow_rocprof.core.report import render_report
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import staged
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,6 @@
 import argparse
 import json
 import shutil
-import statistics
-from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,17 +12,19 @@ from rich.table import Table
 from rich.text import Text
 
 from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
-from airflow_rocprof.cli._options import add_settings, positive_int, read_settings, setting_text
+from airflow_rocprof.cli._options import add_settings, read_settings, setting_text
 from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_options, profile_arguments
+from airflow_rocprof.cli._values import positive_int
 from airflow_rocprof.cli._watch import RunWatcher
 from airflow_rocprof.core.devices.discover import select_devices
-from airflow_rocprof.core.devices.model import DeviceSelection
-from airflow_rocprof.core.doctor import check_host
-from airflow_rocprof.core.errors import RocprofError, SetupError
-from airflow_rocprof.core.files import scratch_folder
+from airflow_rocprof.core.doctor.checkup import check_host
+from airflow_rocprof.core.history.nights import read_night
+from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.profiling.request import ProfileRequest
-from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, read_measurements
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import RocprofError, SetupError
+from airflow_rocprof.core.util.files import scratch_folder
 
 _SETTINGS = (*PROFILE_SETTINGS, "retention_days")
 _MOST_CPU_CORES = 8
@@ -63,7 +63,7 @@ def main(arguments: argparse.Namespace) -> int:
     settings = read_settings(arguments)
     dag_arguments = _checked_dag_arguments(arguments, settings)
     count = dag_arguments["device_count"]
-    with scratch_folder(settings) as home:
+    with scratch_folder(settings.scratch_root) as home:
         (dags := home / "dags").mkdir()
         shutil.copy(Path(__file__).with_name("_run_dag.py"), dags)
         (dags / "arguments.json").write_text(json.dumps(dag_arguments))
@@ -102,6 +102,8 @@ def _checked_dag_arguments(arguments: argparse.Namespace, settings: Settings) ->
         "devices": arguments.devices,
         "device_count": min(count, _MOST_CPU_CORES) if selection.kind == "cpu" else count,
         "profiler": profile_args.pop("profiler", None),
+        "build": build_as_data(profile_args.pop("build", None)),
+        "labels": profile_args.pop("labels", None),
         "split_args": {"shards": arguments.shards} if arguments.shards else {},
         "profile_args": profile_args,
         "regression_args": {"on_regression": arguments.on_regression},
@@ -125,19 +127,16 @@ def _conclude(watcher: RunWatcher, airflow: PrivateAirflow, is_green: bool) -> i
 
 
 def _print_slowest(package: Path) -> None:
-    times, models = defaultdict(list), set()
-    for row in read_measurements(package / MEASUREMENTS_FILE):
-        times[row.shape].append(row.ns)
-        models.add(row.device_model)
-    if not times:
+    timings = sorted(read_night(package).timings.values(), key=lambda timing: -timing.ns)
+    if not timings:
         return
-    medians = {shape: statistics.median(values) for shape, values in times.items()}
     table = Table("Shape", box=None)
     table.add_column("Time (µs)", justify="right")
     table.add_column("GFLOP/s", justify="right")
-    for shape in sorted(medians, key=medians.__getitem__, reverse=True)[:_SLOWEST_SHOWN]:
+    for timing in timings[:_SLOWEST_SHOWN]:
         table.add_row(
-            Text(str(shape)), f"{medians[shape] / 1e3:,.1f}", f"{shape.flops / medians[shape]:,.1f}"
+            Text(str(timing.shape)), f"{timing.ns / 1e3:,.1f}", f"{timing.shape.flops / timing.ns:,.1f}"
         )
-    print(f"The slowest of {len(medians)} shapes, measured on {', '.join(sorted(models))}:")
+    models = ", ".join(sorted({timing.device_model for timing in timings}))
+    print(f"The slowest of {len(timings)} shapes, measured on {models}:")
     Console().print(table)

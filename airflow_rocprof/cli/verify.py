@@ -2,9 +2,9 @@ import argparse
 from pathlib import Path
 
 from airflow_rocprof.cli._options import add_settings, read_settings
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.manifest import PACKAGE_SUFFIX
-from airflow_rocprof.core.results.verify import verify_package
+from airflow_rocprof.core.model.manifest import PACKAGE_SUFFIX
+from airflow_rocprof.core.packaging.verify import verify_package
+from airflow_rocprof.core.util.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.sqlite.hooks.sqlite import SqliteHook
 
-from airflow_rocprof._storage import Location, Workspace
-from airflow_rocprof._task import load_settings
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import scratch_folder
 from airflow_rocprof.core.rocpd.query import open_profiles
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.storage.task import load_settings
+from airflow_rocprof.storage.workspace import Workspace
 
 if TYPE_CHECKING:
     from sqlalchemy.engine import Engine
@@ -51,7 +52,7 @@ class RocpdHook(SqliteHook):
 
     def get_conn(self) -> sqlite3.Connection:
         settings = load_settings()
-        with scratch_folder(settings) as scratch:
+        with scratch_folder(settings.scratch_root) as scratch:
             inputs = Workspace(settings, scratch).fetch_inputs(self.schema or self.inputs or self._host())
             return open_profiles(inputs, settings)
 

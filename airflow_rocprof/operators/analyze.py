@@ -3,10 +3,10 @@ from typing import Any
 
 from airflow.sdk import BaseHook, BaseOperator, Context
 
-from airflow_rocprof._storage import Location, join
-from airflow_rocprof._task import task_workspace
-from airflow_rocprof.core.options import build
 from airflow_rocprof.core.profilers.rocprof_compute.analyze import Analysis, MongoTarget, analyze
+from airflow_rocprof.core.util.locations import Location, join
+from airflow_rocprof.core.util.options import make_options
+from airflow_rocprof.storage.task import task_workspace
 
 
 class RocprofComputeAnalyzeOperator(BaseOperator):
@@ -61,7 +61,7 @@ class RocprofComputeAnalyzeOperator(BaseOperator):
     def execute(self, context: Context) -> list[str]:
         with task_workspace(context) as workspace:
             options = {name: getattr(self, name) for name in Analysis.__struct_fields__}
-            analysis = build(Analysis, options, "the analysis")
+            analysis = make_options(Analysis, options, "the analysis")
             source, draft = workspace.fetch(self.source), workspace.draft(self.out)
             outputs = analyze(source, draft, analysis, workspace.settings, self._import_target())
             return [workspace.publish(output, join(self.out, output.name)) for output in outputs]

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_rocprof._history import fetch_history, fetch_run
-from airflow_rocprof._storage import Location, Workspace
-from airflow_rocprof._task import ERROR_KEY, task_workspace
-from airflow_rocprof.core.documents import write_document
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.compare.criteria import DEFAULT_MIN_CHANGE, DEFAULT_WINDOW, Criteria
-from airflow_rocprof.core.results.compare.nights import Night, read_shard_results
-from airflow_rocprof.core.results.verdicts import Comparison
+from airflow_rocprof._airflow_compat import AirflowFailException
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.history.runs import fetch_history, fetch_rechecks, fetch_run
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.util.documents import write_document
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.operators._options import given_options, with_options
+from airflow_rocprof.storage.task import ERROR_KEY, task_workspace
+from airflow_rocprof.storage.workspace import Workspace
 from airflow_rocprof.ui.links import ReportLink
 
 
@@ -23,8 +23,8 @@ class RegressionCheckOperator(BaseOperator):
     Returns the ``uri`` of the verdicts, their ``counts``, and a ``message`` that names the worst shapes.
 
     :param current: A package, a CSV, or a folder of shard results. (templated)
-    :param baseline: Packages, CSVs, or folders of them such as a benchmark's history. The last part of
-        each may be a glob pattern. (templated)
+    :param baseline: Packages, CSVs, or folders of them such as a benchmark's history, or glob
+        patterns. (templated)
     :param plan_dir: The split's folder, which says what ``current``'s shards should measure. (templated)
     :param package: The package that this run is going to write. It and later ones are left out of the
         baseline, so that a cleared run is not compared with itself. (templated)
@@ -34,13 +34,12 @@ class RegressionCheckOperator(BaseOperator):
         task fails. (templated)
     :param on_regression: With ``fail``, a regressed or missing shape fails the task, with no retry.
         With ``warn`` it is only logged.
-    :param min_change: The smallest change that matters, as a fraction of the time.
-    :param window: How many recent nights a baseline rests on.
     """
 
     template_fields: Sequence[str] = ("current", "baseline", "plan_dir", "package", "rechecks_dir", "out")
     operator_extra_links = (ReportLink(),)
 
+    @with_options(Criteria)
     def __init__(
         self,
         *,
@@ -51,10 +50,9 @@ class RegressionCheckOperator(BaseOperator):
         rechecks_dir: Location | None = None,
         out: Location | None = None,
         on_regression: Literal["fail", "warn"] = "fail",
-        min_change: float = DEFAULT_MIN_CHANGE,
-        window: int = DEFAULT_WINDOW,
         **kwargs: Any,
     ) -> None:
+        kwargs.setdefault("multiple_outputs", True)
         super().__init__(**kwargs)
         if on_regression not in ("fail", "warn"):
             raise ValueError(f"on_regression must be 'fail' or 'warn', not {on_regression!r}.")
@@ -65,9 +63,7 @@ class RegressionCheckOperator(BaseOperator):
         self.rechecks_dir = rechecks_dir
         self.out = out
         self.on_regression = on_regression
-        self.min_change = min_change
-        self.window = window
-        self._criteria = Criteria(min_change=min_change, window=window)
+        self._criteria = Criteria(**given_options(self, Criteria))
 
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace:
@@ -86,21 +82,10 @@ class RegressionCheckOperator(BaseOperator):
         return {"uri": uri, "counts": comparison.counts(), "message": message}
 
     def _compare(self, workspace: Workspace) -> Comparison:
-        from airflow_rocprof.core.results.compare.judge import compare  # NumPy is too slow for DAG parsing.
+        from airflow_rocprof.core.compare.judge import compare  # NumPy is too slow for DAG parsing.
 
         current = fetch_run(workspace, self.current, self.plan_dir)
         own = self.package or self.current
-        history = fetch_history(workspace, self.baseline, current, own=own, window=self.window)
-        return compare(current, history, self._criteria, self._rechecks(workspace))
-
-    def _rechecks(self, workspace: Workspace) -> list[Night]:
-        """Oldest first, since a cleared run may have left some of its earlier try."""
-        if not self.rechecks_dir:
-            return []
-        nights = []
-        for folder in workspace.fetch_results(self.rechecks_dir, None, databases=False):
-            try:
-                nights.append(read_shard_results([folder]))
-            except InputError as error:
-                self.log.warning("Skipped the second measurement %s: %s", folder.name, error)
-        return sorted(nights, key=lambda night: [shard.finished_at for shard in night.shards.values()])
+        history = fetch_history(workspace, self.baseline, current, own=own, window=self._criteria.window)
+        rechecks = fetch_rechecks(workspace, self.rechecks_dir) if self.rechecks_dir else []
+        return compare(current, history, self._criteria, rechecks)

@@ -1,19 +1,13 @@
 """A DAG with which an engineer accepts a package from the UI."""
 
-import posixpath
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import DAG, BaseOperator, Context, Param
 
-from airflow_rocprof._history import source_at
-from airflow_rocprof._storage import Location, exists, join
-from airflow_rocprof._task import task_workspace
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.compare.accepting import accept
-from airflow_rocprof.core.results.compare.nights import ACCEPTED_SUFFIX
-from airflow_rocprof.core.results.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
-from airflow_rocprof.pipeline.layout import inside
+from airflow_rocprof.core.history.accepting import accept, find_package
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.storage.task import task_workspace
 
 
 def accept_dag(
@@ -53,17 +47,8 @@ class AcceptOperator(BaseOperator):
     def execute(self, context: Context) -> str:
         chosen, user = context["params"], context["dag_run"].triggering_user_name
         with task_workspace(context) as workspace:
-            package = find_package(chosen["package"], self.results_root or workspace.settings.results_root)
-            marker = accept(source_at(workspace, package), by=user or "", reason=chosen["reason"] or "")
-            self.log.info("The timings of %s are the new normal.", package)
-            return workspace.publish(marker, package + ACCEPTED_SUFFIX)
-
-
-def find_package(choice: str, root: Location) -> str:
-    """The location of a package inside ``root``, links resolved, from its name, path or location."""
-    path = choice.strip().rstrip("/").removesuffix(PACKAGE_SUFFIX) + PACKAGE_SUFFIX
-    # NAME-TIME-DIGEST.rpdb lies in the folder NAME.
-    for candidate in (path, posixpath.join(path.rsplit("-", 2)[0], path)):
-        if (package := inside(root, candidate)) and exists(join(package, MANIFEST_FILE)):
-            return package
-    raise InputError(f"{choice!r} is not a package under {root}.")
+            root = self.results_root or workspace.settings.results_root
+            package = find_package(workspace, chosen["package"], root)
+            marker = accept(workspace, package, by=user or "", reason=chosen["reason"] or "")
+        self.log.info("The timings of %s are the new normal.", package)
+        return marker

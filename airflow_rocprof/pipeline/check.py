@@ -1,44 +1,31 @@
 """The task that examines a GPU host before the long work starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof._storage import Location
-from airflow_rocprof._task import task_workspace
-from airflow_rocprof.core.doctor import check_host
-from airflow_rocprof.core.errors import SetupError
+from airflow_rocprof.core.doctor.checkup import check_host
 from airflow_rocprof.core.profiling.request import ProfileRequest
-
-REQUEST_ARGUMENTS = ("command", "cwd", "workload", "workload_options", "profiler_options", "env")
-"""The arguments of ``GpuProfileOperator`` on which the checks depend, besides devices and profiler."""
+from airflow_rocprof.core.util.errors import SetupError
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.operators._options import given_options, templated_options, with_options
+from airflow_rocprof.storage.task import task_workspace
 
 
 class CheckHostOperator(BaseOperator):
     """Run those of ``doctor``'s checks that this run needs, and name every problem at once."""
 
-    template_fields: Sequence[str] = ("benchmark", "devices", "profiler", "request")
+    template_fields: Sequence[str] = templated_options(ProfileRequest)
+    shard: Location
 
-    def __init__(
-        self,
-        *,
-        benchmark: Location,
-        devices: str,
-        profiler: str | None,
-        request: Mapping[str, Any],
-        **kwargs: Any,
-    ) -> None:
+    @with_options(ProfileRequest)
+    def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.benchmark = benchmark
-        self.devices = devices
-        self.profiler = profiler
-        self.request = request
 
     def execute(self, context: Context) -> None:
         with task_workspace(context) as workspace:
-            given = {name: value for name, value in self.request.items() if value is not None}
-            shard = workspace.fetch(self.benchmark)
-            request = ProfileRequest(shard=shard, devices=self.devices, profiler=self.profiler, **given)
-            if problems := check_host(request, workspace.settings):
+            options = given_options(self, ProfileRequest)
+            options["shard"] = workspace.fetch(self.shard)
+            if problems := check_host(ProfileRequest(**options), workspace.settings):
                 raise SetupError("\n".join(map(str, problems)))

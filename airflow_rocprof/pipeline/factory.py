@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow.sdk import DAG
 
-from airflow_rocprof._storage import Location
+from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.pipeline.group import benchmark_group
 
 

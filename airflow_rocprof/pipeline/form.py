@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from airflow.sdk import DAG, Param
 
-from airflow_rocprof._storage import Location, exists, list_names, name_of
-from airflow_rocprof.core.devices.model import SELECTION_PATTERN, DeviceSelection
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.pipeline.layout import inside
+from airflow_rocprof.core.model.device import SELECTION_PATTERN, DeviceSelection
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import Location, inside, name_of
+from airflow_rocprof.storage.objects import exists, list_names
 
 _DEFAULT_PROFILER = "default"
 

@@ -8,13 +8,14 @@ from typing import Any
 
 from airflow.sdk import TaskGroup
 
-from airflow_rocprof._storage import Location
-from airflow_rocprof._task import load_settings
-from airflow_rocprof.core.devices.model import DeviceSelection
+from airflow_rocprof.core.model.build import Build, build_as_data
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.pipeline.form import TriggerForm, add_form
 from airflow_rocprof.pipeline.lane import Lane, StageArguments, add_lane
 from airflow_rocprof.pipeline.prepare import PrepareOperator
 from airflow_rocprof.pipeline.status import StatusOperator
+from airflow_rocprof.storage.task import load_settings
 
 _RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=30)}
 
@@ -29,6 +30,8 @@ def benchmark_group(
     device_count: int | None = None,
     queues: Mapping[str, int] | None = None,
     profiler: str | None = None,
+    build: Build | Location | None = None,
+    labels: Mapping[str, Any] | None = None,
     form: TriggerForm | None = None,
     wait_args: Mapping[str, Any] | None = None,
     split_args: Mapping[str, Any] | None = None,
@@ -52,6 +55,8 @@ def benchmark_group(
     :param queues: Device counts by queue, such as one queue per GPU model. The whole benchmark runs on
         each queue, with a history of its own named ``NAME.QUEUE``.
     :param profiler: By default ``rocprofv3`` on a GPU and ``none`` on a CPU. (templated)
+    :param build: The software under test, or its YAML file. By default the settings. (templated)
+    :param labels: Further labels of the build, such as its commit. (templated)
     :param form: Lets whoever triggers the DAG choose the benchmark, the devices and the profiler.
     :param wait_args: Arguments of a ``GpuAvailableSensor`` to start with. By default there is none.
     :param split_args: Further arguments of ``BenchmarkSplitOperator``.
@@ -61,13 +66,17 @@ def benchmark_group(
     :param default_args: Defaults for every task of the group, before the DAG's. Without either, a task
         has two retries, 30 seconds apart.
     """
-    if misplaced := {"devices", "profiler"} & set(profile_args or ()):
+    if misplaced := {"devices", "profiler", "build", "labels"} & set(profile_args or ()):
         raise ValueError(f"Give {min(misplaced)} to the group itself, not in profile_args.")
     lanes = _lanes(devices, device_count, queues)
+    under_test = {"build": build_as_data(build), "labels": labels}
     stages = StageArguments(
         wait=wait_args,
         split=split_args or {},
-        profile=profile_args or {},
+        profile={
+            **(profile_args or {}),
+            **{name: value for name, value in under_test.items() if value is not None},
+        },
         regression=regression_args or {},
         package=package_args or {},
         retention_days=load_settings().retention_days,

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
-from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_rocprof.core.results.compare.criteria import DEFAULT_WINDOW
+from airflow_rocprof._airflow_compat import AirflowSkipException
+from airflow_rocprof.core.compare.criteria import DEFAULT_WINDOW, Criteria
+from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.util.options import option_names
 from airflow_rocprof.operators import (
     BenchmarkSplitOperator,
     GpuProfileOperator,
@@ -19,7 +21,7 @@ from airflow_rocprof.operators import (
     RegressionCheckOperator,
     RpdbMergeOperator,
 )
-from airflow_rocprof.pipeline.check import REQUEST_ARGUMENTS, CheckHostOperator
+from airflow_rocprof.pipeline.check import CheckHostOperator
 from airflow_rocprof.pipeline.retention import RetentionOperator
 from airflow_rocprof.pipeline.suspects import SuspectsOperator
 from airflow_rocprof.sensors import GpuAvailableSensor
@@ -58,12 +60,8 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments) -> dict[
 
     if stages.wait is not None:
         GpuAvailableSensor(task_id="wait", **{"devices": lane.devices, **placement, **stages.wait}) >> prepare
-    check = CheckHostOperator(
-        task_id="check",
-        benchmark=run["benchmark"],
-        request=_pick(stages.profile, *REQUEST_ARGUMENTS),
-        **on_device,
-    )
+    request = _pick(profile_args, *option_names(ProfileRequest))
+    check = CheckHostOperator(task_id="check", shard=run["benchmark"], **request, **placement)
     split = _split(run, stages)
     profile = GpuProfileOperator.partial(task_id="profile", results_dir=run["shards"], **profile_args).expand(
         shard=split.output
@@ -84,7 +82,7 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments) -> dict[
         results_dir=run["shards"],
         rechecks_dir=run["rechecks"],
         verdicts=_xcom(verdict)["uri"],
-        **{"replace": True, **after_shards, **stages.package},
+        **{"replace": True, **_pick(stages.profile, "labels"), **after_shards, **stages.package},
     )
     check >> profile >> [merge, compare]
 
@@ -127,7 +125,7 @@ def _judge(
         package=run["package"],
         out=run["suspects"],
         device_count=run["device_count"],
-        **_pick(regression, "max_suspects", "min_change", "window"),
+        **_pick(regression, "max_suspects", *option_names(Criteria)),
         **after_shards,
     )
     recheck = GpuProfileOperator.partial(
@@ -142,7 +140,6 @@ def _judge(
         package=run["package"],
         rechecks_dir=run["rechecks"],
         out=run["verdicts.json"],
-        multiple_outputs=True,
         **arguments,
         **after_shards,
     )

@@ -6,17 +6,14 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof._history import earlier_packages
-from airflow_rocprof._storage import Location, Workspace, join, name_of
-from airflow_rocprof._task import task_workspace
-from airflow_rocprof.core.devices.model import DeviceKind, DeviceSelection
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.manifest import MANIFEST_FILE, Manifest
+from airflow_rocprof._airflow_compat import TEXT_TEMPLATES
+from airflow_rocprof.core.history.layout import run_key, run_locations
+from airflow_rocprof.core.history.runs import last_timings
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.util.locations import Location, name_of
 from airflow_rocprof.pipeline.form import TriggerForm, choose_profiler, find_benchmark, narrow_devices
-from airflow_rocprof.pipeline.layout import run_key, run_locations
-
-_PACKAGES_TRIED_FOR_TIMINGS = 10
+from airflow_rocprof.storage.task import task_workspace
+from airflow_rocprof.storage.workspace import Workspace
 
 
 class PrepareOperator(BaseOperator):
@@ -38,7 +35,7 @@ class PrepareOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         # A native template would turn the name "1.10" into the number 1.1.
-        super().__init__(multiple_outputs=True, render_template_as_native_obj=False, **kwargs)
+        super().__init__(multiple_outputs=True, **TEXT_TEMPLATES, **kwargs)
         self.benchmark = benchmark
         self.default_benchmark = name_of(benchmark)  # As the form shows it: before templating.
         self.name = name
@@ -67,7 +64,7 @@ class PrepareOperator(BaseOperator):
                 "device_count": self.device_count,
                 "on_cpu": kind == "cpu",
                 "profiler": self.profiler,
-                "timings": _last_timings(workspace, locations["history"], locations["package"], kind),
+                "timings": last_timings(workspace, locations["history"], locations["package"], kind),
             }
 
     def _apply(self, form: TriggerForm, chosen: Mapping[str, Any], workspace: Workspace) -> None:
@@ -79,16 +76,3 @@ class PrepareOperator(BaseOperator):
             form, chosen["devices"], self.devices, self.device_count
         )
         self.profiler = choose_profiler(form, chosen["profiler"]) or self.profiler
-
-
-def _last_timings(workspace: Workspace, history: str, package: str, kind: DeviceKind) -> str | None:
-    """The last package with timings from this kind of device: a CPU's would misplan a night of GPUs."""
-    for earlier in reversed(earlier_packages(history, before=package)[-_PACKAGES_TRIED_FOR_TIMINGS:]):
-        try:
-            manifest = read_document(Manifest, workspace.fetch(join(earlier, MANIFEST_FILE)))
-        except InputError:
-            continue  # The comparison warns of damaged packages.
-        results = [record.result for record in manifest.shards if record.result]
-        if any(result.measured_shapes and result.device.kind == kind for result in results):
-            return earlier
-    return None

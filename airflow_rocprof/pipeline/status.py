@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_rocprof._task import ERROR_KEY
+from airflow_rocprof._airflow_compat import AirflowFailException, AirflowSkipException
+from airflow_rocprof.storage.task import ERROR_KEY
 from airflow_rocprof.ui.links import ReportLink
 
 _FAILURES_SHOWN = 5

@@ -5,11 +5,12 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof._history import fetch_history, fetch_run
-from airflow_rocprof._storage import Location, join
-from airflow_rocprof._task import task_workspace
-from airflow_rocprof.core.results.compare.criteria import DEFAULT_MIN_CHANGE, DEFAULT_WINDOW, Criteria
-from airflow_rocprof.core.results.compare.suspects import write_rechecks
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.history.rechecks import write_rechecks
+from airflow_rocprof.core.history.runs import fetch_history, fetch_run
+from airflow_rocprof.core.util.locations import Location, join
+from airflow_rocprof.operators._options import given_options, with_options
+from airflow_rocprof.storage.task import task_workspace
 
 DEFAULT_MAX_SUSPECTS = 50
 
@@ -24,12 +25,11 @@ class SuspectsOperator(BaseOperator):
     :param out: The folder for the benchmarks. (templated)
     :param device_count: How many second measurements can run at once. (templated)
     :param max_suspects: How many shapes are measured again, at most. The others keep their first verdict.
-    :param min_change: As for ``RegressionCheckOperator``.
-    :param window: As for ``RegressionCheckOperator``.
     """
 
     template_fields: Sequence[str] = ("results_dir", "plan_dir", "history", "package", "out", "device_count")
 
+    @with_options(Criteria)
     def __init__(
         self,
         *,
@@ -40,8 +40,6 @@ class SuspectsOperator(BaseOperator):
         out: Location,
         device_count: int,
         max_suspects: int = DEFAULT_MAX_SUSPECTS,
-        min_change: float = DEFAULT_MIN_CHANGE,
-        window: int = DEFAULT_WINDOW,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -54,16 +52,16 @@ class SuspectsOperator(BaseOperator):
         self.out = out
         self.device_count = device_count
         self.max_suspects = max_suspects
-        self.min_change = min_change
-        self.window = window
-        self._criteria = Criteria(min_change=min_change, window=window)
+        self._criteria = Criteria(**given_options(self, Criteria))
 
     def execute(self, context: Context) -> list[dict[str, Any]]:
-        from airflow_rocprof.core.results.compare.judge import compare  # NumPy is too slow for DAG parsing.
+        from airflow_rocprof.core.compare.judge import compare  # NumPy is too slow for DAG parsing.
 
         with task_workspace(context) as workspace:
             current = fetch_run(workspace, self.results_dir, self.plan_dir)
-            history = fetch_history(workspace, self.history, current, own=self.package, window=self.window)
+            history = fetch_history(
+                workspace, self.history, current, own=self.package, window=self._criteria.window
+            )
             suspects = compare(current, history, self._criteria).ranked("regressed")
             worst = suspects[: self.max_suspects]
             self.log.info("%d shapes look slower, and %d are measured again.", len(suspects), len(worst))

@@ -3,11 +3,11 @@ from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
-from airflow_rocprof._task import task_workspace
 from airflow_rocprof.core.devices.discover import select_devices
-from airflow_rocprof.core.devices.model import DeviceSelection
 from airflow_rocprof.core.devices.status import read_status
-from airflow_rocprof.core.errors import InputError, SetupError
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.util.errors import InputError, SetupError
+from airflow_rocprof.storage.task import task_workspace
 
 
 class GpuAvailableSensor(BaseSensorOperator):

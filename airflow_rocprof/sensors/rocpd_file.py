@@ -2,9 +2,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue, conf
+from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
-from airflow_rocprof._storage import Location
+from airflow_rocprof._airflow_compat import conf
+from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.triggers.rocpd_file import RocpdFileTrigger, find_finished
 
 

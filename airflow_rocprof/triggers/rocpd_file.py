@@ -8,14 +8,16 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-from airflow_rocprof._remote import Remote
-from airflow_rocprof._storage import Workspace, exists, local_path, open_store
-from airflow_rocprof._task import load_settings
-from airflow_rocprof.core.errors import RocprofError
-from airflow_rocprof.core.files import STAGING_PREFIX, scratch_folder
-from airflow_rocprof.core.results.arrivals import files_being_written, require_finished
-from airflow_rocprof.core.results.manifest import PACKAGE_SUFFIX
+from airflow_rocprof.core.model.manifest import PACKAGE_SUFFIX
+from airflow_rocprof.core.packaging.arrivals import files_being_written, require_finished
 from airflow_rocprof.core.rocpd.sqlite import SIDECARS
+from airflow_rocprof.core.util.errors import RocprofError
+from airflow_rocprof.core.util.files import STAGING_PREFIX, scratch_folder
+from airflow_rocprof.core.util.locations import local_path
+from airflow_rocprof.storage.objects import exists, open_store
+from airflow_rocprof.storage.remote import Remote
+from airflow_rocprof.storage.task import load_settings
+from airflow_rocprof.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +55,7 @@ def find_finished(pattern: str, quiet_seconds: float) -> list[str]:
             log.info("Not finished: %s changed less than %g s ago.", location, quiet_seconds)
             continue
         try:
-            with scratch_folder(settings) as scratch:
+            with scratch_folder(settings.scratch_root) as scratch:
                 require_finished(_fetch(Workspace(settings, scratch), location), being_written)
         except (RocprofError, OSError) as error:  # A writer may keep its files private until the end.
             log.info("Not finished: %s", error)

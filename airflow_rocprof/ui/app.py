@@ -11,7 +11,7 @@ from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.ui.packages import RunPackage, find_packages
 
 log = logging.getLogger(__name__)

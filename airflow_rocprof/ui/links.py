@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from airflow.sdk import BaseOperator, BaseOperatorLink, conf
+from airflow.sdk import BaseOperator, BaseOperatorLink
+
+from airflow_rocprof._airflow_compat import conf
 
 if TYPE_CHECKING:
     from airflow.sdk.types import TaskInstanceKey

@@ -9,10 +9,11 @@ from airflow.sdk.execution_time.xcom import XCom
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session, aliased
 
-from airflow_rocprof._storage import join, open_store
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.manifest import REPORT_FILE
-from airflow_rocprof.core.results.report import origin_of
+from airflow_rocprof.core.model.manifest import REPORT_FILE
+from airflow_rocprof.core.report import origin_of
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import join
+from airflow_rocprof.storage.objects import open_store
 from airflow_rocprof.ui.links import ReportLink
 
 _LARGEST_REPORT_MB = 100

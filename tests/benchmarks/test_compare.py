@@ -5,12 +5,14 @@ import time
 import numpy as np
 from msgspec.structs import replace
 
-from airflow_rocprof.core.results.compare.criteria import Criteria
-from airflow_rocprof.core.results.compare.history import History, read_history
-from airflow_rocprof.core.results.compare.judge import compare
-from airflow_rocprof.core.results.compare.nights import Night, nightly_timings
-from airflow_rocprof.core.results.compare.sources import find_sources, read_source
-from airflow_rocprof.core.results.measurements import Measurement, read_measurements, write_measurements
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.compare.judge import compare
+from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.history.sources import find_sources, read_source
+from airflow_rocprof.core.history.window import History, read_history
+from airflow_rocprof.core.model.measurements import Measurement, read_measurements, write_measurements
+from airflow_rocprof.core.model.timings import nightly_timings
+from airflow_rocprof.core.util.store import LOCAL
 from tests.support import recorded
 
 SEEDS = range(10)
@@ -114,7 +116,7 @@ def test_a_short_history_finds_large_slowdowns_and_every_doubling():
 def seconds_to_compare(folder):
     """From the files to the verdicts."""
     start = time.process_time()
-    *earlier, last = find_sources([str(folder)])
+    *earlier, last = find_sources(LOCAL, [str(folder)])
     current = read_source(last)
     comparison = compare(current, read_history(current, earlier, HISTORY_NIGHTS), Criteria())
     assert {entry.nights for entry in comparison.verdicts} >= {HISTORY_NIGHTS}

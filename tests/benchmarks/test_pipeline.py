@@ -9,8 +9,8 @@ import pytest
 
 from airflow_rocprof.cli._embedded import PrivateAirflow
 from airflow_rocprof.cli._ui import start_ui
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.results.manifest import Manifest
+from airflow_rocprof.core.model.manifest import Manifest
+from airflow_rocprof.core.util.documents import read_document
 from tests.live import PASSWORDS, USERS, LiveAirflow
 from tests.standins import standin_env
 from tests.support import make_sysroot

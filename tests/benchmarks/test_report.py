@@ -6,7 +6,7 @@ import sys
 import time
 
 from airflow_rocprof.core.rocpd.merge import merge
-from tests.core.results.report.nights import write_large_night
+from tests.core.report.nights import write_large_night
 from tests.support import SHARED, cli, recorded
 
 pytest_plugins = ["tests.browser"]

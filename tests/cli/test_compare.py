@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from airflow_rocprof.core.results.measurements import write_measurements
+from airflow_rocprof.core.model.measurements import write_measurements
 from tests.nights import SHAPES, rows, write_result
 from tests.support import cli
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.core.results.package.samples import (
+from tests.core.packaging.samples import (
     dispatches_of,
     files_of,
     index_of,

@@ -6,7 +6,7 @@ import pytest
 
 from airflow_rocprof.cli._one_profile import read_config
 from airflow_rocprof.cli._profile_options import add_profile_options, profile_arguments
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 from tests.gpu_host import GpuHost, script
 from tests.support import EXAMPLE, cli
 

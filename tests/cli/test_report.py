@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.core.results.report.nights import shard, write_package
+from tests.core.report.nights import shard, write_package
 from tests.profiles import make_profile, recorded_profiles
 from tests.support import cli
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from airflow_rocprof.core.results.measurements import read_measurements
+from airflow_rocprof.core.model.measurements import read_measurements
 from tests import scripted_workload
 from tests.live import wait_for
 from tests.support import COMMAND, EXAMPLE, ROOT, cli

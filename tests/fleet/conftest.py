@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from airflow_rocprof._storage import open_store
+from airflow_rocprof.storage.objects import open_store
 from tests.fleet.cluster import Cluster
 from tests.fleet.hosts import MI210
 from tests.fleet.packages import Package

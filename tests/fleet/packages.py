@@ -9,7 +9,8 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from airflow_rocprof._storage import local_path, open_store
+from airflow_rocprof.core.util.locations import local_path
+from airflow_rocprof.storage.objects import open_store
 from tests.support import cli
 
 SHAPES = 12  # in dags/benchmarks/example.yaml

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from cryptography.fernet import Fernet
 
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.settings import Settings
 from tests.fleet.compose import DOCKER, config_command, make_env_file, read_services
 from tests.fleet.processes import TOOLS, output_of
 

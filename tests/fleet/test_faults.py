@@ -6,11 +6,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from airflow_rocprof._storage import Workspace, exists
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.errors import RocprofError
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.errors import RocprofError
+from airflow_rocprof.storage.objects import exists
+from airflow_rocprof.storage.workspace import Workspace
 from tests.fleet.packages import DISPATCHES_PER_SHARD, SHAPES, download, files_under
 from tests.support import cli
 

@@ -6,7 +6,7 @@ import itertools
 import psutil
 import pytest
 
-from airflow_rocprof._storage import list_names
+from airflow_rocprof.storage.objects import list_names
 from tests.fleet.hosts import MI210, MI300X
 from tests.fleet.packages import SHAPES, files_under
 from tests.fleet.workload import FAST_HOST

@@ -7,9 +7,10 @@ import uuid
 
 import pytest
 
-from airflow_rocprof import _remote
-from airflow_rocprof._storage import exists, join, list_names, open_store
-from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.util.errors import RocprofError
+from airflow_rocprof.core.util.locations import join
+from airflow_rocprof.storage import remote as _remote
+from airflow_rocprof.storage.objects import exists, list_names, open_store
 from tests.storage_contract import StoreContract, put, read_tree, write_tree
 
 

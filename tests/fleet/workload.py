@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, Measurement, write_measurements
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, write_measurements
 
 FAST_HOST = "mi300x"
 

@@ -7,9 +7,9 @@ from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 from sqlalchemy import text
 
-from airflow_rocprof._storage import open_store
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.hooks import RocpdHook
+from airflow_rocprof.storage.objects import open_store
 from tests.profiles import change, make_profile, snapshot, write_index
 from tests.support import ROOT
 

@@ -1,12 +1,12 @@
 import uuid
 
 import pytest
-from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
-from airflow_rocprof._storage import list_names, open_store
+from airflow_rocprof._airflow_compat import AirflowFailException
 from airflow_rocprof.operators import RpdbMergeOperator
+from airflow_rocprof.storage.objects import list_names, open_store
 from tests import profiles
 from tests.profiles import ENVIRONMENT, dispatches_in, environments_in, make_profile, make_shard_result
 

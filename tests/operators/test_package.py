@@ -5,18 +5,19 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.execution_time.context import OutletEventAccessors
 
-from airflow_rocprof import _storage as storage
-from airflow_rocprof._remote import Remote
-from airflow_rocprof.core.documents import write_document
-from airflow_rocprof.core.results.verdicts import Comparison, ShapeVerdict
-from airflow_rocprof.core.results.verify import verify_package
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof._airflow_compat import AirflowFailException
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict
+from airflow_rocprof.core.packaging.verify import verify_package
+from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.operators import PackageOperator
-from tests.core.results.package.samples import dispatches_of, make_plan, make_result
+from airflow_rocprof.storage import objects as storage
+from airflow_rocprof.storage.remote import Remote
+from airflow_rocprof.storage.workspace import Workspace
+from tests.core.packaging.samples import dispatches_of, make_plan, make_result
 from tests.live import wait_for
 from tests.memory_store import attach_empty_store
 from tests.profiles import environments_in, make_profile
@@ -44,7 +45,7 @@ def bucket(monkeypatch):
 
 @pytest.fixture
 def workspace(tmp_path_factory):
-    return storage.Workspace(Settings(), tmp_path_factory.mktemp("scratch"))
+    return Workspace(Settings(), tmp_path_factory.mktemp("scratch"))
 
 
 def test_in_a_dag_it_reports_to_xcom_and_to_an_asset_and_a_retry_succeeds(run_dag, tmp_path):

@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from airflow_rocprof.core.results.measurements import write_measurements
+from airflow_rocprof.core.model.measurements import write_measurements
 from tests.nights import SHAPES, Nightly, rows
 
 
@@ -31,7 +31,7 @@ def test_alone_it_fails_without_a_retry_or_only_warns(run_dag, tmp_path):
 
 
 def test_reading_nights_does_not_import_numpy():
-    modules = ", ".join(f"airflow_rocprof.core.results.compare.{name}" for name in ("history", "accepting"))
+    modules = ", ".join(f"airflow_rocprof.core.history.{name}" for name in ("runs", "accepting"))
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('numpy' in sys.modules)"], check=True
     )

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import ObjectStoragePath
-from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
+from airflow_rocprof._airflow_compat import AirflowFailException
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.results.measurements import Measurement, write_measurements
+from airflow_rocprof.core.model.measurements import Measurement, write_measurements
 from airflow_rocprof.operators import BenchmarkSplitOperator
 from tests.support import EXAMPLE
 

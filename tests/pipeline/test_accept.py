@@ -6,8 +6,11 @@ import pytest
 from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.pipeline.accept import find_package
+from airflow_rocprof.core.history.accepting import find_package
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.store import LOCAL
+from airflow_rocprof.storage.workspace import Workspace
 from tests.nights import Nightly, package_name, rows, write_package
 from tests.support import ROOT
 
@@ -31,7 +34,7 @@ def test_a_package_is_found_by_its_name_its_path_or_its_location(tmp_path):
     package = write_package(tmp_path / "gemms" / NAME, rows())
 
     for choice in (NAME, f" {package.stem} ", f"gemms/{NAME}/", str(package), f"file://{package}"):
-        assert find_package(choice, tmp_path) == str(package)
+        assert find_package(LOCAL, choice, tmp_path) == str(package)
 
 
 @pytest.mark.parametrize("choice", ["../other.rpdb", "{outside}", "link.rpdb", "absent.rpdb", "", "a\0b"])
@@ -41,17 +44,20 @@ def test_nothing_outside_the_root_can_be_named(tmp_path, choice):
     (tmp_path / "root" / "link.rpdb").symlink_to(outside)
 
     with pytest.raises(InputError, match="is not a package under"):
-        find_package(choice.format(outside=outside), tmp_path / "root")
+        find_package(LOCAL, choice.format(outside=outside), tmp_path / "root")
 
 
-def test_the_same_holds_in_an_object_store(monkeypatch):
+def test_the_same_holds_in_an_object_store(monkeypatch, tmp_path):
     monkeypatch.setitem(vars(attach("memory")), "fs", store := MemoryFileSystem())
     base = f"memory://bucket/{uuid.uuid4().hex}"
     for package in (f"root/gemms/{NAME}", "other.rpdb"):
         store.pipe_file(f"{base}/{package}/manifest.json", b"{}")
 
     for choice in (NAME, f"{base}/root/gemms/{NAME}"):
-        assert find_package(choice, f"{base}/root") == f"{base}/root/gemms/{NAME}"
+        assert (
+            find_package(Workspace(Settings(), tmp_path), choice, f"{base}/root")
+            == f"{base}/root/gemms/{NAME}"
+        )
     for choice in ("../other.rpdb", "gemms/../../other.rpdb", f"{base}/other.rpdb"):
         with pytest.raises(InputError, match="is not a package under"):
-            find_package(choice, f"{base}/root")
+            find_package(Workspace(Settings(), tmp_path), choice, f"{base}/root")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.pipeline.form import TriggerForm, choose_profiler, find_benchmark, narrow_devices
 
 

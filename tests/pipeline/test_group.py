@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.results.measurements import read_measurements
+from airflow_rocprof.core.model.measurements import read_measurements
 from airflow_rocprof.operators import RegressionCheckOperator, RpdbMergeOperator
 from airflow_rocprof.pipeline.suspects import SuspectsOperator
 from tests import scripted_workload

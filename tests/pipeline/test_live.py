@@ -8,8 +8,8 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.results.manifest import Manifest
+from airflow_rocprof.core.model.manifest import Manifest
+from airflow_rocprof.core.util.documents import read_document
 from tests import scripted_workload
 from tests.live import wait_for
 from tests.support import EXAMPLE

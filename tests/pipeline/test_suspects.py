@@ -3,10 +3,10 @@ from itertools import chain
 from pathlib import Path
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.benchmarks.options import SplitOptions
-from airflow_rocprof.core.benchmarks.split import split_benchmark
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.results.verdicts import Comparison
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.split import split_benchmark
+from airflow_rocprof.core.util.documents import read_document
 from tests.nights import START, Nightly, package_name, rows, write_result
 from tests.support import EXAMPLE
 

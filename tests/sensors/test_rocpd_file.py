@@ -7,11 +7,11 @@ import pytest
 from airflow.sdk.exceptions import TaskDeferred
 from airflow.sdk.module_loading import import_string
 
-from airflow_rocprof import _storage as storage
-from airflow_rocprof.core.results import arrivals
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.packaging import arrivals
 from airflow_rocprof.sensors import RocpdFileSensor
-from tests.core.results.package.samples import dispatches_of, package
+from airflow_rocprof.storage import workspace as storage
+from tests.core.packaging.samples import dispatches_of, package
 from tests.memory_store import attach_empty_store
 from tests.profiles import leave_in_wal, make_profile
 from tests.support import ROOT

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.results.compare.nights import read_night
-from airflow_rocprof.core.results.manifest import Manifest
-from airflow_rocprof.core.results.verdicts import Comparison
+from airflow_rocprof.core.history.nights import read_night
+from airflow_rocprof.core.model.manifest import Manifest
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.util.documents import read_document
 from tests.support import cli
 
 KERNELS = {"numpy gemm s NN m=128 n=128 batch=1 k=128", "numpy gemm s NN m=96 n=64 batch=1 k=128"}

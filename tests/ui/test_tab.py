@@ -6,10 +6,10 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from airflow_rocprof.core.documents import write_document
-from airflow_rocprof.core.results.measurements import Measurement, write_measurements
-from airflow_rocprof.core.results.verdicts import Comparison
-from tests.core.results.report.nights import HOSTILE, judged, shape, shard
+from airflow_rocprof.core.model.measurements import Measurement, write_measurements
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.util.documents import write_document
+from tests.core.report.nights import HOSTILE, judged, shape, shard
 from tests.profiles import make_profile
 
 pytest_plugins = ["tests.browser"]

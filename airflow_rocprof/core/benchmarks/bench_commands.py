@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM
-from airflow_rocprof.core.benchmarks.datatypes import library_type, type_code
+from airflow_rocprof.core.model.datatypes import library_type, type_code
 
 DEFAULT_LOOPS = {"iters": 10, "cold_iters": 2}
 """The timed and the warm-up calls that both programs make unless told."""

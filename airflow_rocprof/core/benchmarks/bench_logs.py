@@ -15,15 +15,10 @@ import yaml
 
 from airflow_rocprof.core.benchmarks.bench_commands import hipblaslt_fields, rocblas_fields, split_options
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM, shape_of_call
-from airflow_rocprof.core.benchmarks.gemm_list import (
-    CALL_COUNT,
-    Call,
-    CallError,
-    CallTally,
-    GemmList,
-    whole_number,
-)
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, Call, CallTally, GemmList
+from airflow_rocprof.core.model.shape_fields import whole_number
+from airflow_rocprof.core.util.csv_table import RowError
+from airflow_rocprof.core.util.errors import InputError
 
 COMMAND = re.compile(r"\b(hipblaslt|rocblas)-bench(?:\.exe)?\s+(?=-)")
 FUNCTION = re.compile(r"""\b(?:rocblas_function["']?\s*:|function["']?\s*:\s*["']?(?:matmul|\w*gemm))""")
@@ -51,7 +46,7 @@ def read_log(lines: Iterable[str], path: Path) -> GemmList:
             for library, call, identity in calls:
                 first_lines.setdefault(library, number)
                 tally.add(Call(call.shape, call.fields, call.call_count), identity)
-        except CallError as error:
+        except RowError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
     if not first_lines:
         raise InputError(f"{path}: no line is a GEMM, so there are no sizes to measure.")
@@ -113,7 +108,7 @@ def _comparable(value: Any) -> Any:
 def _command_fields(line: str) -> list[dict[str, Any]]:
     before, library, arguments, *others = COMMAND.split(line)
     if others:
-        raise CallError("two commands ran into each other. Give each process a log file of its own.")
+        raise RowError("two commands ran into each other. Give each process a log file of its own.")
     options = split_options(arguments)
     if dict(options).keys().isdisjoint("MNK"):
         return []
@@ -126,15 +121,15 @@ def _record_fields(line: str) -> list[dict[str, Any]]:
     if not (function := FUNCTION.search(line)):
         return []
     if FUNCTION.search(line, function.end()):
-        raise CallError("two calls are on one line. Each needs a line of its own, starting with '- '.")
+        raise RowError("two calls are on one line. Each needs a line of its own, starting with '- '.")
     if (opening := line.rfind("{", 0, function.start())) >= 0:
         line, closing, _ = line[opening + 1 :].partition("}")
         if not closing:
-            raise CallError("the call is cut short: its '}' is missing. Remove or complete the line.")
+            raise RowError("the call is cut short: its '}' is missing. Remove or complete the line.")
     elif not line.lstrip().startswith("- "):
         return []
     if "{" in line:
-        raise CallError("a field of the call is a map. Each must be a plain value.")
+        raise RowError("a field of the call is a map. Each must be a plain value.")
     line, is_grouped = _GROUP_MEMBERS.subn("grouped_gemm: true, ", line)
     if is_grouped:
         line = _MISSING_COMMA.sub(",", _MEMBER_SIZE.sub(lambda name: name[0].upper(), line))
@@ -160,9 +155,9 @@ def _scalar(text: str) -> Any:
     if _WHOLE_NUMBER.fullmatch(text):
         return int(text)
     if len(text) > _MAX_VALUE_LENGTH:
-        raise CallError(f"a value is longer than {_MAX_VALUE_LENGTH} characters.")
+        raise RowError(f"a value is longer than {_MAX_VALUE_LENGTH} characters.")
     try:
         # C++ writes 1e-05, which YAML 1.1 would take for text.
         return float(text) if _EXPONENT_FORM.fullmatch(text) else yaml.load(text, yaml.CSafeLoader)
     except (yaml.YAMLError, ValueError):
-        raise CallError(f"{text!r} is not a plain value.") from None
+        raise RowError(f"{text!r} is not a plain value.") from None

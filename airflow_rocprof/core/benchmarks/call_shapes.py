@@ -6,16 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.benchmarks.datatypes import code_of_inputs, type_code, usual_compute_type
-from airflow_rocprof.core.benchmarks.gemm_list import CallError, transposed, whole_number
-from airflow_rocprof.core.benchmarks.problem_key import (
+from airflow_rocprof.core.model.datatypes import code_of_inputs, type_code, usual_compute_type
+from airflow_rocprof.core.model.problem_key import (
     MATRICES,
     format_key,
     is_off,
     unusual_layout,
     unusual_types,
 )
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.shape_fields import transposed, whole_number
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.csv_table import RowError
 
 ROCBLAS_GEMM = re.compile(
     r"(?:rocblas_)?(?P<type>[hsdcz])?(?P<name>gemm(?P<strided>_strided)?(?P<batched>_batched)?(?P<ex>_ex3?)?)"
@@ -83,7 +84,7 @@ def _types(fields: Mapping[str, Any], default: str, *, accumulates: bool) -> tup
     """The call's type code, and its unusual types. rocBLAS computes in the input's type unless told."""
     for name in _TYPE_FIELDS:
         if not isinstance(fields.get(name, ""), str):
-            raise CallError(f"{name} must be one type, such as f16_r, not {fields[name]!r}.")
+            raise RowError(f"{name} must be one type, such as f16_r, not {fields[name]!r}.")
     a_type = type_code(fields.get("a_type", default))
     b_type = type_code(fields.get("b_type", a_type))
     c_type = type_code(fields.get("c_type", a_type))

@@ -2,23 +2,18 @@
 
 import csv
 import io
-import reprlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from airflow_rocprof.core.benchmarks.limits import MAX_DIMENSION, MAX_SIZES, TOO_MANY_SIZES
+from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
 from airflow_rocprof.core.benchmarks.yaml_io import dump_flow_line
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.csv_table import RowError
 
 CALL_COUNT = "call_count"
-_TRANSPOSES = dict.fromkeys(("n", "0", "false", "no"), 0) | dict.fromkeys(("t", "c", "1", "true", "yes"), 1)
-
-
-class CallError(Exception):
-    """What is wrong with a call. The reader of the file adds where."""
 
 
 class Call(msgspec.Struct, gc=False):
@@ -68,27 +63,9 @@ class CallTally:
         if first is not call:
             first.call_count += call.call_count
         if len(self._calls) > MAX_SIZES:
-            raise CallError(TOO_MANY_SIZES)
+            raise RowError(TOO_MANY_SIZES)
         return first
 
     @property
     def calls(self) -> list[Call]:
         return list(self._calls.values())
-
-
-def whole_number(fields: Mapping[str, Any], name: str, default: int | None = None, least: int = 0) -> int:
-    value = fields.get(name)
-    if value is None:
-        if default is None:
-            raise CallError(f"{name} is missing.")
-        return default
-    if type(value) is not int or not least <= value <= MAX_DIMENSION:
-        raise CallError(f"{name} must be a whole number, {least} or more, not {reprlib.repr(value)}.")
-    return value
-
-
-def transposed(fields: Mapping[str, Any], name: str) -> int:
-    value = fields.get(name, "N")
-    if (flag := _TRANSPOSES.get(str(value).lower())) is None:
-        raise CallError(f"{name} must be N or T, not {reprlib.repr(value)}.")
-    return flag

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TextIO
 
 from airflow_rocprof.core.benchmarks.bench_logs import COMMAND, FUNCTION, read_log
-from airflow_rocprof.core.benchmarks.gemm_csv import BARE_ROW, header_delimiter, read_csv
+from airflow_rocprof.core.benchmarks.gemm_csv import is_csv_header, read_csv
 from airflow_rocprof.core.benchmarks.gemm_list import GemmList
 from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
-from airflow_rocprof.core.benchmarks.memory import collector_paused
-from airflow_rocprof.core.benchmarks.tensile import PROBLEMS, TensileConfig
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, TensileConfig
+from airflow_rocprof.core.util.csv_table import BARE_ROW
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.memory import collector_paused
 
 Benchmark = TensileConfig | GemmList
 
@@ -53,7 +54,7 @@ def _choose_reader(file: TextIO, path: Path) -> Callable[[TextIO, Path], Benchma
             return _read_config
         if COMMAND.search(line) or FUNCTION.search(line):
             return read_log
-        if header_delimiter(line):
+        if is_csv_header(line):
             return _read_csv
         has_bare_rows |= is_empty and bool(BARE_ROW.match(line))
         is_empty = False

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from airflow_rocprof.core.benchmarks.limits import NOT_UTF8, STRAY_BYTE
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 
 Place = tuple[str | int, ...]
 """The keys and indices that lead to a value."""

@@ -7,10 +7,9 @@ import subprocess
 from functools import cached_property
 from typing import Any
 
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.environment import tool_environment
-from airflow_rocprof.core.job import find_tool
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.tools import Tools
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +20,8 @@ class AmdSmi:
     """One moment's readings. The tool is slow, so it runs at the first question and not again."""
 
     def __init__(self, settings: Settings) -> None:
-        self._environment = tool_environment(settings)
-        self._program = find_tool("amd-smi", settings, self._environment)
+        tools = Tools.of(settings)
+        self._environment, self._program = tools.environment, tools.find("amd-smi")
 
     def metric(self, gpu: Device, *path: str) -> int | None:
         """The number at ``path`` in the GPU's metrics, in amd-smi's unit."""

@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from airflow_rocprof.core.devices import kfd
-from airflow_rocprof.core.devices.model import Device, DeviceSelection
 from airflow_rocprof.core.devices.visibility import allocated
-from airflow_rocprof.core.environment import VISIBILITY_VARIABLES
-from airflow_rocprof.core.errors import Problem, SetupError
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.device import Device, DeviceSelection
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.environment import VISIBILITY_VARIABLES
+from airflow_rocprof.core.util.errors import Problem, SetupError
 
 _TRY_CPU = "To try things out without a GPU, choose the device 'cpu'."
 

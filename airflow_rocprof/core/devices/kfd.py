@@ -6,7 +6,7 @@ import platform
 from collections import Counter
 from pathlib import Path
 
-from airflow_rocprof.core.devices.model import Device
+from airflow_rocprof.core.model.device import Device
 
 NODES = "sys/class/kfd/kfd/topology/nodes"
 

@@ -14,9 +14,9 @@ import psutil
 
 from airflow_rocprof.core.devices import lease_file
 from airflow_rocprof.core.devices.load import Gauges
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.errors import Problem, RocprofError, SetupError
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.util.errors import Problem, RocprofError, SetupError
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +24,6 @@ _FAILURES_OF_A_SUSPECT = 3
 _SUSPECT_SECONDS = 30 * 60
 _POLL_SECONDS = 0.1
 _LOAD_POLL_SECONDS = 2.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Wish:
-    """Who wants a device, and which ones they would rather not have, by ``Device.id``."""
-
-    job: str
-    timeout: float
-    second_choice: Collection[str] = ()
-    """Taken only if no other is free at the moment."""
-    last_resort: Collection[str] = ()
-    """Taken only if there is no other to wait for."""
 
 
 @dataclass
@@ -56,24 +44,35 @@ class Lease:
 
 @contextmanager
 def lease(
-    devices: Sequence[Device], wish: Wish, settings: Settings, cancelled: Callable[[], bool] = lambda: False
+    devices: Sequence[Device],
+    settings: Settings,
+    *,
+    job: str,
+    timeout: float,
+    second_choice: Collection[str] = (),
+    last_resort: Collection[str] = (),
+    cancelled: Callable[[], bool] = lambda: False,
 ) -> Iterator[Lease]:
-    """Hold the first free one of ``devices`` for the block, waiting for it if need be."""
-    search = _Search(sorted(devices, key=lambda device: device.id in wish.second_choice), wish, settings)
-    deadline = time.monotonic() + wish.timeout
+    """Hold the first free one of ``devices`` for the block, waiting for it if need be.
+
+    :param second_choice: Ids of devices that are taken only if no other is free at the moment.
+    :param last_resort: Ids of devices that are taken only if there is no other to wait for.
+    """
+    search = _Search(sorted(devices, key=lambda device: device.id in second_choice), last_resort, settings)
+    deadline = time.monotonic() + timeout
     announced = False
     while not cancelled():
         for device in search.candidates():
             path = lease_file.lock_path(device, search.folder)
             with lease_file.opened(path) as descriptor:
                 if lease_file.try_lock(descriptor) and search.confirm(device):
-                    with _signed(Lease(device, descriptor, lease_file.read_record(path)), wish.job) as held:
+                    with _signed(Lease(device, descriptor, lease_file.read_record(path)), job) as held:
                         yield held
                     return
         if time.monotonic() >= deadline:
-            raise RocprofError(f"No device became free within {wish.timeout:g} s. {search.obstacles()}")
+            raise RocprofError(f"No device became free within {timeout:g} s. {search.obstacles()}")
         if not announced:
-            log.info("Waiting up to %g s for a device. %s", wish.timeout, search.obstacles())
+            log.info("Waiting up to %g s for a device. %s", timeout, search.obstacles())
             announced = True
         time.sleep(_POLL_SECONDS)
     raise RocprofError("Stopped while waiting for a device.")
@@ -101,10 +100,10 @@ def lease_problems(devices: Sequence[Device], folder: Path) -> list[Problem]:
 class _Search:
     """What one waiting job knows about its devices."""
 
-    def __init__(self, devices: list[Device], wish: Wish, settings: Settings) -> None:
+    def __init__(self, devices: list[Device], last_resort: Collection[str], settings: Settings) -> None:
         self.folder = Path(settings.lease_dir)
         self._devices = devices
-        self._wish = wish
+        self._last_resort = last_resort
         self._settings = settings
         self._forget_loads()
 
@@ -138,7 +137,7 @@ class _Search:
         return "passed over after failures" if self._distrusted(device) else "just being released"
 
     def _distrusted(self, device: Device) -> bool:
-        return device.id in self._wish.last_resort or is_suspect(device, self.folder)
+        return device.id in self._last_resort or is_suspect(device, self.folder)
 
     def _forget_loads(self) -> None:
         self._gauges = Gauges(self._settings)

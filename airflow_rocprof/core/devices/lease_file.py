@@ -7,16 +7,16 @@ import contextlib
 import fcntl
 import os
 import stat
-import time
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
 
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.documents import Document
-from airflow_rocprof.core.errors import SetupError
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.util.documents import Document
+from airflow_rocprof.core.util.errors import SetupError
 
 _RECORD_LIMIT = 4096
 # Anybody may have put anything under a lock's name, such as a link to our files, or a pipe.
@@ -49,11 +49,7 @@ def lock_path(device: Device, folder: Path) -> Path:
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[int]:
     """A lock file's descriptor. The file and its folder are made for every user, whatever the umask."""
-    try:
-        descriptor = _open_or_create(path)
-    except PermissionError:
-        time.sleep(0.2)  # Another user may be between making one of them and opening it to all.
-        descriptor = _open_or_create(path)
+    descriptor = _open_or_create(path)
     try:
         if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode) or found.st_nlink > 1:
             raise SetupError(f"{path} is not a plain file of its own, so it cannot be a lease. Remove it.")
@@ -110,6 +106,13 @@ def _peek(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
+# Another user may be between making the file or its folder, and opening it to all.
+@retry(
+    retry=retry_if_exception_type(PermissionError),
+    wait=wait_fixed(0.2),
+    stop=stop_after_attempt(2),
+    reraise=True,
+)
 def _open_or_create(path: Path) -> int:
     for folder in reversed(path.parents):
         with contextlib.suppress(FileExistsError):

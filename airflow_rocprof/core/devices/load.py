@@ -8,8 +8,8 @@ from pathlib import Path
 from airflow_rocprof.core.devices.amd_smi import AmdSmi
 from airflow_rocprof.core.devices.kfd import card_folder, drm_folder, read_attribute
 from airflow_rocprof.core.devices.lease_file import card_is_leased
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.settings import Settings
 
 # A desktop stays below both. A model server that waits for requests stays below the first only.
 _IDLE_PERCENT = 10

@@ -7,8 +7,8 @@ from pathlib import Path
 from airflow_rocprof.core.devices.lease import is_suspect
 from airflow_rocprof.core.devices.lease_file import holder_of
 from airflow_rocprof.core.devices.load import Gauges, Load
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from airflow_rocprof.core.devices.model import Device
+from airflow_rocprof.core.model.device import Device
 
 
 def allocated(gpus: Sequence[Device], environment: Mapping[str, str]) -> list[Device]:

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.options import build
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.profilers.base import Profiler
 from airflow_rocprof.core.profilers.driver import find_drivers
 from airflow_rocprof.core.profilers.none import NoProfiler
 from airflow_rocprof.core.profilers.rocprof_compute import RocprofCompute
 from airflow_rocprof.core.profilers.rocprof_sys import RocprofSys
 from airflow_rocprof.core.profilers.rocprofv3 import Rocprofv3
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.options import make_options
 
 _BUILT_IN: dict[str, type[Profiler]] = {
     "rocprofv3": Rocprofv3,
@@ -29,7 +29,7 @@ def profiler_names(settings: Settings) -> list[str]:
 
 def make_profiler(name: str, options: Mapping[str, Any], settings: Settings) -> Profiler:
     if name in _BUILT_IN:
-        return build(_BUILT_IN[name], options, f"the profiler {name}")
+        return make_options(_BUILT_IN[name], options, f"the profiler {name}")
     if not (driver := find_drivers(settings).get(name)):
         raise InputError(f"Unknown profiler {name!r}. Choose from: {', '.join(profiler_names(settings))}.")
     if options:

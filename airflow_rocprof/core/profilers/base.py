@@ -1,17 +1,16 @@
 """The protocol of a profiler: it wraps a command, and finds what was recorded."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from airflow_rocprof.core.errors import Problem
-from airflow_rocprof.core.job import Command, Job
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.util.errors import Problem
 
 
 @dataclass(frozen=True)
-class Recording:
+class ProfilerOutput:
     databases: list[Path] = field(default_factory=list)
     """The rocpd files, under the job's ``profile_dir``."""
     needs_kernels: bool = False
@@ -33,9 +32,13 @@ class Profiler(Protocol):
 
     @property
     def passes(self) -> int:
-        """About how often it runs the command, which multiplies a profile's size."""
+        """About how many runs of the command it records, which multiplies a profile's size. 0 for none."""
 
-    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+    @property
+    def needs_program(self) -> bool:
+        """False if it makes its own sense of the user's words, which then need not start with a program."""
+
+    def check(self, tools: Tools) -> list[Problem]:
         """What this host lacks."""
 
     def wrap(self, command: Command, job: Job) -> Command:
@@ -44,14 +47,10 @@ class Profiler(Protocol):
         A workload may wrap several commands, each with subfolders of its own in ``job``.
         """
 
-    def collect(self, job: Job) -> Recording:
+    def collect(self, job: Job) -> ProfilerOutput:
         """Everything under the job's ``profile_dir``, at any depth."""
 
 
-def any_has_rows(tables: Iterable[Path]) -> bool:
-    """Whether one of the CSV files has more than its header."""
-    for table in tables:
-        with table.open("rb") as file:
-            if file.readline() and file.readline().strip():
-                return True
-    return False
+def recorder_name(profiler: Profiler) -> str:
+    """Empty for one that records nothing."""
+    return profiler.name if profiler.passes else ""

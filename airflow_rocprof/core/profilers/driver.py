@@ -1,15 +1,15 @@
 """Outside drivers: an executable ``NAME-profile`` is the profiler NAME."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from airflow_rocprof.core.errors import InputError, Problem
-from airflow_rocprof.core.job import Command, Job
-from airflow_rocprof.core.profilers.base import Recording
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.profilers.base import ProfilerOutput
 from airflow_rocprof.core.rocpd.facts import dispatch_count
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError, Problem
 
 OUT_VARIABLE = "AIRFLOW_ROCPROF_OUT"
 _SUFFIX = "-profile"
@@ -20,21 +20,23 @@ class Driver:
     name: str
     program: Path
     passes = 1
+    needs_program = False
 
     @property
     def method(self) -> str:
         return self.name
 
-    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+    def check(self, tools: Tools) -> list[Problem]:
+        tools.find(str(self.program))
         return []
 
     def wrap(self, command: Command, job: Job) -> Command:
         env = command.env | {OUT_VARIABLE: str(job.profile_dir)}
         argv = [str(self.program), *command.argv]
-        return replace(command, argv=argv, env=env, stderr_prefix=f"{self.program.name}: ")
+        return replace(command, argv=argv, env=env, speaker=self.program.name)
 
-    def collect(self, job: Job) -> Recording:
-        return Recording(sorted(filter(_is_rocpd, job.profile_dir.rglob("*.db"))))
+    def collect(self, job: Job) -> ProfilerOutput:
+        return ProfilerOutput(sorted(filter(_is_rocpd, job.profile_dir.rglob("*.db"))))
 
 
 def _is_rocpd(path: Path) -> bool:

@@ -1,25 +1,24 @@
 """Run the workload bare."""
 
-from collections.abc import Mapping
-
 import msgspec
 
-from airflow_rocprof.core.errors import Problem
-from airflow_rocprof.core.job import Command, Job
-from airflow_rocprof.core.profilers.base import Recording
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.profilers.base import ProfilerOutput
+from airflow_rocprof.core.util.errors import Problem
 
 
 class NoProfiler(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name = "none"
     method = "none"
-    passes = 1
+    passes = 0
+    needs_program = True
 
-    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
+    def check(self, tools: Tools) -> list[Problem]:
         return []
 
     def wrap(self, command: Command, job: Job) -> Command:
         return command
 
-    def collect(self, job: Job) -> Recording:
-        return Recording()
+    def collect(self, job: Job) -> ProfilerOutput:
+        return ProfilerOutput()

@@ -2,19 +2,18 @@
 
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 from packaging.version import Version
 
-from airflow_rocprof.core.errors import Problem, SetupError
-from airflow_rocprof.core.job import Command, Job, find_tool
-from airflow_rocprof.core.options import Words, as_words, refuse_flags
-from airflow_rocprof.core.profilers.base import Recording, any_has_rows
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.tools import ask, find_version, rocm_release, scratch_problems
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.tools import Tools, find_version, rocm_release, scratch_problems
+from airflow_rocprof.core.profilers.base import ProfilerOutput
+from airflow_rocprof.core.util.csv_table import any_has_rows
+from airflow_rocprof.core.util.errors import Problem, SetupError
+from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
 
 _DOMAINS = (
     *("kernel", "memory-copy", "memory-allocation", "scratch-memory", "marker", "rccl", "kokkos"),
@@ -36,10 +35,10 @@ class _Installed(NamedTuple):
     versions: dict[str, str]
 
 
-def _find(settings: Settings, environment: Mapping[str, str]) -> _Installed | Problem:
-    if not (program := find_tool("rocprofv3", settings, environment)):
+def _find(tools: Tools) -> _Installed | Problem:
+    if not (program := tools.find("rocprofv3")):
         return Problem("rocprofv3 was not found.", "Install rocprofiler-sdk, or set [rocprof] rocm_path.")
-    answer = ask([program, "--version"], environment)
+    answer = tools.ask([program, "--version"])
     if answer.status == 0:
         rocm = find_version(r"\brocm_version:", answer.text) or _FIRST_WITH_ROCPD
         sdk = find_version(r"\bversion:", answer.text)
@@ -51,7 +50,7 @@ def _find(settings: Settings, environment: Mapping[str, str]) -> _Installed | Pr
 
 
 def _require(job: Job) -> _Installed:
-    if isinstance(found := _find(job.settings, job.environment), Problem):
+    if isinstance(found := _find(job.tools), Problem):
         raise SetupError(str(found))
     return found
 
@@ -66,6 +65,7 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     kernel_iterations: Words = []
     extra_args: Words = []
     name = "rocprofv3"
+    needs_program = True
 
     def __post_init__(self) -> None:
         if unknown := [domain for domain in self._domains if domain not in _DOMAINS]:
@@ -97,9 +97,11 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return [_names(names)]
         return [_names(item) for item in items]
 
-    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
-        found = _find(settings, environment)
-        return ([found] if isinstance(found, Problem) else []) + scratch_problems(self.name, "[%{]", settings)
+    def check(self, tools: Tools) -> list[Problem]:
+        found = _find(tools)
+        return ([found] if isinstance(found, Problem) else []) + scratch_problems(
+            self.name, "[%{]", tools.settings
+        )
 
     def wrap(self, command: Command, job: Job) -> Command:
         tool = _require(job)
@@ -110,14 +112,16 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         argv += ["--output-directory", str(job.profile_dir), "--output-file", "%pid%"]
         return replace(command, argv=[*argv, "--", *command.argv])
 
-    def collect(self, job: Job) -> Recording:
+    def collect(self, job: Job) -> ProfilerOutput:
         tool = _require(job)
-        recording = Recording(versions=tool.versions, refusal=_counter_refusal(job) if self.counters else "")
+        output = ProfilerOutput(
+            versions=tool.versions, refusal=_counter_refusal(job) if self.counters else ""
+        )
         if tool.rocm >= _FIRST_WITH_ROCPD:
             databases = sorted(job.profile_dir.rglob("*_results.db"))
-            return replace(recording, databases=databases, needs_kernels=True)
+            return replace(output, databases=databases, needs_kernels=True)
         recorded = any_has_rows(job.profile_dir.rglob("*kernel_trace.csv"))
-        return replace(recording, failure="" if recorded else "rocprofv3 recorded no kernel.")
+        return replace(output, failure="" if recorded else "rocprofv3 recorded no kernel.")
 
     def _counter_flags(self, rocm: Version, job: Job) -> list[str]:
         if not self._counter_sets:

@@ -1,1 +1,1 @@
-"""Run one shard: lease a device, supervise the command, check what it left, publish."""
+"""Run one shard: prepare with no lease, measure under one lease, collect."""

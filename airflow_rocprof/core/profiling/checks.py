@@ -6,27 +6,43 @@ from pathlib import Path
 
 from airflow_rocprof.core.devices.discover import select_devices, selection_problems
 from airflow_rocprof.core.devices.lease import lease_problems
-from airflow_rocprof.core.devices.model import DeviceSelection
-from airflow_rocprof.core.errors import Problem
-from airflow_rocprof.core.profiling.recipe import Recipe
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.profilers.base import recorder_name
+from airflow_rocprof.core.profiling.setup import ShardSetup
+from airflow_rocprof.core.util.errors import Problem
 
 # A dispatch's rows in a database, its record in the profiler's spool, and the copy that scrubbing makes.
 _BYTES_PER_DISPATCH = 1000
 _LEAST_FREE_BYTES = 100 * 10**6
 
 
-def recipe_problems(recipe: Recipe, out: Path | None = None) -> list[Problem]:
+def host_problems(setup: ShardSetup, out: Path | None = None) -> list[Problem]:
     """Everything that would keep this run from working, on this host."""
-    settings, environment = recipe.settings, recipe.environment
-    folders = [settings.scratch_root, *([out] if out else [])]
-    problems = [
-        *_device_problems(recipe.selection, settings),
-        *recipe.profiler.check(settings, environment),
-        *recipe.workload.check(recipe.selection.kind, recipe.profiler, settings, environment),
-        *(folder_problems(folders) or _size_problems(recipe, folders)),
-    ]
+    folders = [setup.settings.scratch_root, *([out] if out else [])]
+    problems = _device_problems(setup.selection, setup.settings)
+    for tools in setup.builds:
+        problems += _build_problems(tools)
+        problems += setup.profiler.check(tools)
+        problems += setup.workload.check(
+            setup.selection.kind, tools, recorded_by=recorder_name(setup.profiler)
+        )
+    problems += folder_problems(folders) or _size_problems(setup, folders)
     return list(dict.fromkeys(problems))
+
+
+def _build_problems(tools: Tools) -> list[Problem]:
+    """A mistyped folder would let another build's programs run under this one's name."""
+    build, fix = tools.build, "Correct the path, or build it first."
+    folders = [] if build.launcher else tools.own_folders  # They may exist only behind the launcher.
+    return [
+        Problem(
+            f"The build {build.name or 'under test'} names the folder {folder}, which does not exist.", fix
+        )
+        for folder in folders
+        if not Path(folder).is_dir()
+    ]
 
 
 def _device_problems(selection: DeviceSelection, settings: Settings) -> list[Problem]:
@@ -53,10 +69,8 @@ def folder_problems(folders: list[Path]) -> list[Problem]:
     return problems
 
 
-def _size_problems(recipe: Recipe, folders: list[Path]) -> list[Problem]:
-    if recipe.profiler.name == "none" or not (dispatches := recipe.workload.dispatches(recipe.request.shard)):
-        return []
-    dispatches *= recipe.profiler.passes
+def _size_problems(setup: ShardSetup, folders: list[Path]) -> list[Problem]:
+    dispatches = setup.profiler.passes * (setup.workload.dispatches(setup.benchmark) or 0)
     needed = dispatches * _BYTES_PER_DISPATCH
     smallest = min(folders, key=free_bytes)
     if needed <= (free := free_bytes(smallest)):

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from airflow_rocprof.core.environment import is_allowed
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.job import Job
-from airflow_rocprof.core.results.shard_result import KernelResources
+from airflow_rocprof.core.model.shard_result import KernelResources
+from airflow_rocprof.core.process.environment import is_allowed
+from airflow_rocprof.core.process.job import Job
 from airflow_rocprof.core.rocpd import facts
 from airflow_rocprof.core.rocpd.scrub import scrub_in_place
 from airflow_rocprof.core.rocpd.sqlite import sidecars
+from airflow_rocprof.core.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def remove_secrets(databases: Databases, job: Job, named: Iterable[str]) -> None
 
     :param named: The variables that the user gave the workload.
     """
-    keep = job.settings.keep_env
+    keep = job.tools.settings.keep_env
     found = {path for folder in (job.out_dir, job.profile_dir) for path in folder.rglob("*.db")}
     others = sort_out(found - {*databases.sound, *databases.damaged})
     for path in databases.sound + others.sound:

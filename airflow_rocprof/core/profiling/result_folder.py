@@ -4,12 +4,12 @@ import os
 import shutil
 from pathlib import Path
 
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import STAGING_PREFIX, staged
-from airflow_rocprof.core.profiling.output import last_bytes
-from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE
-from airflow_rocprof.core.results.shard_result import LOG_FILE, RESULT_FILE, EarlierTry, ShardResult
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.model.shard_result import LOG_FILE, RESULT_FILE, EarlierTry, ShardResult
+from airflow_rocprof.core.process.output import last_bytes
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import STAGING_PREFIX, staged
 
 OUT_FOLDER = "out"
 PROFILE_FOLDER = "profile"

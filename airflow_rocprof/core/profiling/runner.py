@@ -1,175 +1,121 @@
-"""One shard, or one command, on one leased device."""
+"""One shard, or one command, on one leased device: prepare with no lease, measure under one, collect."""
 
 import logging
-import shlex
-import time
+import math
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.devices.discover import core_share, select_devices
-from airflow_rocprof.core.devices.lease import Lease, Wish, lease
-from airflow_rocprof.core.devices.load import StateRecorder
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.documents import write_document
-from airflow_rocprof.core.errors import RocprofError, SetupError
-from airflow_rocprof.core.files import scratch_folder
-from airflow_rocprof.core.job import Job
+from airflow_rocprof.core.devices.discover import select_devices
+from airflow_rocprof.core.devices.lease import Lease, lease
+from airflow_rocprof.core.model.build import Build
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, EarlierTry, ShardResult
+from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling import result_folder
-from airflow_rocprof.core.profiling.checks import recipe_problems
-from airflow_rocprof.core.profiling.databases import kernel_resources, remove_secrets
-from airflow_rocprof.core.profiling.findings import Findings
-from airflow_rocprof.core.profiling.output import log_tail
-from airflow_rocprof.core.profiling.recipe import Recipe
+from airflow_rocprof.core.profiling.checks import host_problems
+from airflow_rocprof.core.profiling.collecting import describe_turns, write_result
+from airflow_rocprof.core.profiling.measuring import Measurer, Schedule, once
+from airflow_rocprof.core.profiling.provenance import describe_build, fingerprint
 from airflow_rocprof.core.profiling.request import ProfileRequest
-from airflow_rocprof.core.profiling.supervise import Observer, Terms, supervise
-from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, write_measurements
-from airflow_rocprof.core.results.shard_result import LOG_FILE, RESULT_FILE, EarlierTry, ShardResult
-from airflow_rocprof.core.rocpd.write import label_shard
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.profiling.setup import ShardSetup
+from airflow_rocprof.core.util.errors import RocprofError, SetupError
+from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.locations import Location, join
+from airflow_rocprof.core.util.store import LOCAL, Store
 
 log = logging.getLogger(__name__)
-
-_PROFILER_GRACE = 10.0
-_BARE_GRACE = 3.0
 
 
 def profile_shard(
     request: ProfileRequest,
-    out: Path,
+    out: Location,
     settings: Settings,
     *,
-    earlier: Path | None = None,
+    store: Store = LOCAL,
     observer: Observer | None = None,
+    builds: Sequence[Build] = (),
+    schedule: Schedule = once,
+    reuse: bool = False,
 ) -> ShardResult:
     """Leave a shard result in ``out``. A run that started and failed is a result too, not an exception.
 
-    :param earlier: A copy of the last try's result, if that is not in ``out``.
+    :param builds: Those that take turns, in place of the request's own.
+    :param schedule: Says which turns they take.
+    :param reuse: Return a complete result in ``out`` that has the same fingerprint, and run nothing.
     """
-    observer = observer or Observer()
-    recipe = Recipe.of(request, settings)
-    result_folder.check_target(out)
-    if problems := recipe_problems(recipe, out):
+    observer, target = observer or Observer(), store.draft(out)
+    setup = ShardSetup.of(request, settings, builds)
+    problems = host_problems(setup, target)
+    records = [describe_build(tools) for tools in setup.builds]
+    asked = fingerprint(setup, records)
+    has_result = store.exists(join(out, RESULT_FILE))
+    earlier = store.fetch(out, only=result_folder.is_evidence) if has_result else target
+    if reuse and (finished := _finished(store, out, earlier, asked)):
+        return finished
+    result_folder.check_target(target)
+    if problems:
         raise SetupError("\n".join(map(str, problems)))
 
-    with scratch_folder(settings) as scratch:
+    with scratch_folder(settings.scratch_root) as scratch:
         (draft := scratch / "result").mkdir()
-        fingerprint = request.fingerprint()
-        tries = result_folder.earlier_tries(earlier or out, fingerprint, draft)
-        asked_at = time.monotonic()
-        with lease(_candidates(recipe), _wish(recipe, tries), settings, observer.cancelled) as held:
-            waited = time.monotonic() - asked_at
-            findings, result = _run(recipe, held, draft, observer)
-
-        result = replace(result, fingerprint=fingerprint, wait_seconds=waited, earlier_tries=tries)
-        _complete_draft(draft, findings, result)
-        result_folder.publish(draft, out)
-    if findings.ending.interruption:
-        raise findings.ending.interruption
+        tries = result_folder.earlier_tries(earlier, asked, draft)
+        asked_at = datetime.now(UTC)
+        with _lease(setup, tries, observer) as held:
+            measurer = Measurer(setup, held, draft, observer)
+            started_at = datetime.now(UTC)
+            turns = measurer.run(schedule)
+        result = replace(
+            describe_turns(setup, records, turns, started_at),
+            fingerprint=asked,
+            wait_seconds=(started_at - asked_at).total_seconds(),
+            earlier_tries=tries,
+            device_state=measurer.recorder.state,
+        )
+        write_result(draft, result, turns)
+        result_folder.publish(draft, target)
+    store.publish(target, out)
+    if interruption := turns[-1].outcome.interruption:
+        raise interruption
     return result
 
 
-def _candidates(recipe: Recipe) -> list[Device]:
-    devices = select_devices(recipe.selection, recipe.settings)
-    model = recipe.request.device_model
+def _finished(store: Store, out: Location, earlier: Path, asked: str) -> ShardResult | None:
+    last = result_folder.read_result(earlier)
+    if not last or last.status != "complete" or last.fingerprint != asked:
+        return None
+    if not all(store.exists(join(out, file)) for file in (MEASUREMENTS_FILE, *last.databases)):
+        log.warning("%s has lost files, so it is run again.", out)
+        return None
+    log.info("Not run again: %s is complete, from %s.", out, last.finished_at)
+    return last
+
+
+def _lease(setup: ShardSetup, tries: list[EarlierTry], observer: Observer) -> AbstractContextManager[Lease]:
+    """One failure may be chance, and not worth waiting for another card. A second on the same card is."""
+    request, failures = setup.request, Counter(entry.device for entry in tries)
+    return lease(
+        _candidates(setup),
+        setup.settings,
+        job=setup.name,
+        timeout=math.inf if request.lease_timeout is None else request.lease_timeout,
+        second_choice={*request.avoid_devices, *failures},
+        last_resort={device for device, count in failures.items() if count > 1},
+        cancelled=observer.cancelled,
+    )
+
+
+def _candidates(setup: ShardSetup) -> list[Device]:
+    devices = select_devices(setup.selection, setup.settings)
+    model = setup.request.device_model
     if matching := [device for device in devices if not model or device.model == model]:
         return matching
     # Another worker may have one, so this is worth a retry.
     present = ", ".join(sorted({device.model for device in devices}))
     raise RocprofError(f"This host has no device of the model {model}, only {present}.")
-
-
-def _wish(recipe: Recipe, tries: list[EarlierTry]) -> Wish:
-    """One failure may be chance, and not worth waiting for another card. A second on the same card is."""
-    failures = Counter(entry.device for entry in tries)
-    return Wish(
-        job=recipe.name,
-        timeout=recipe.request.lease_timeout,
-        second_choice={*recipe.request.avoid_devices, *failures},
-        last_resort={device for device, count in failures.items() if count > 1},
-    )
-
-
-def _run(recipe: Recipe, held: Lease, draft: Path, observer: Observer) -> tuple[Findings, ShardResult]:
-    """The part that needs the lease. That includes the verdict, which the next holder goes by."""
-    request, device = recipe.request, held.device
-    cores = core_share(device, recipe.settings)
-    job = _make_job(recipe, device, len(cores), draft)
-    command = recipe.workload.launch(job, recipe.profiler)
-    terms = Terms(
-        cwd=Path(request.cwd or job.work_dir),
-        cores=cores,
-        lease=held.descriptor,
-        timeout=request.timeout,
-        silence_timeout=request.silence_timeout,
-        grace=_BARE_GRACE if recipe.profiler.name == "none" else _PROFILER_GRACE,
-    )
-    recorder = StateRecorder(device, recipe.settings)
-    log.info("Running %s on %s: %s", recipe.name, device, shlex.join(command.argv))
-    started_at = datetime.now(UTC)
-    findings = Findings.collect(recipe, job, supervise(command, job, terms, observer, recorder.sample))
-    if not findings.ending.cancelled and findings.retryable:
-        held.report(failed=bool(findings.error))
-    return findings, _describe(findings, command.argv, started_at, recorder.state)
-
-
-def _make_job(recipe: Recipe, device: Device, cpu_count: int, draft: Path) -> Job:
-    work_dir = draft.with_name("work")
-    job = Job(
-        shard=recipe.request.shard.absolute() if recipe.request.shard else None,
-        device=device,
-        settings=recipe.settings,
-        environment=recipe.job_environment(device, cpu_count, work_dir),
-        cpu_count=cpu_count,
-        work_dir=work_dir,
-        out_dir=draft / result_folder.OUT_FOLDER,
-        profile_dir=draft / result_folder.PROFILE_FOLDER,
-        log_file=draft / LOG_FILE,
-    )
-    for folder in (job.work_dir, job.out_dir, job.profile_dir):
-        folder.mkdir()
-    return job
-
-
-def _describe(
-    findings: Findings, argv: list[str], started_at: datetime, state: dict[str, str]
-) -> ShardResult:
-    recipe, job, harvest = findings.recipe, findings.job, findings.harvest
-    kernels = {row.kernel for row in findings.measurements if row.kernel}
-    return ShardResult(
-        name=_text(recipe.name),
-        status="failed" if findings.error else "complete",
-        error=_text(findings.error),
-        log_tail=log_tail(job.log_file) if findings.error else "",
-        retryable=findings.retryable,
-        exit_status=findings.ending.status,
-        device=job.device,
-        device_state=state,
-        workload=recipe.workload.name,
-        profiler=recipe.profiler.name,
-        command=[_text(word) for word in argv],
-        started_at=started_at,
-        finished_at=datetime.now(UTC),
-        compile_seconds=harvest.compile_seconds,
-        versions=findings.recording.versions | harvest.versions,
-        overrides=harvest.overrides,
-        databases=[str(path.relative_to(job.log_file.parent)) for path in findings.databases.sound],
-        kernels=kernel_resources(findings.databases.sound, kernels),
-        measured_shapes=len(findings.measured),
-        missing=findings.missing,
-    )
-
-
-def _text(word: str) -> str:
-    """JSON cannot hold the stray bytes that an argument or a file name may have."""
-    return word.encode(errors="replace").decode()
-
-
-def _complete_draft(draft: Path, findings: Findings, result: ShardResult) -> None:
-    remove_secrets(findings.databases, findings.job, named=findings.recipe.environment)
-    for database in findings.databases.sound:
-        label_shard(database, result.name)
-    write_measurements(findings.measurements, draft / MEASUREMENTS_FILE)
-    write_document(result, draft / RESULT_FILE)

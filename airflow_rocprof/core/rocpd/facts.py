@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.shard_result import KernelResources
+from airflow_rocprof.core.model.shard_result import KernelResources
 from airflow_rocprof.core.rocpd.layout import Partition
 from airflow_rocprof.core.rocpd.sources import read_source
 from airflow_rocprof.core.rocpd.sqlite import count_rows
+from airflow_rocprof.core.util.errors import InputError
 
 _DISPATCHES = "rocpd_kernel_dispatch"
 

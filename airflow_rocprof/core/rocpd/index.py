@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from packaging.version import InvalidVersion, Version
 
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -1,16 +1,17 @@
 """Turn what a user names (databases, folders, globs, packages, indexes) into a list of database files."""
 
 import glob
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from airflow_rocprof.core.documents import read_document
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import STAGING_PREFIX
-from airflow_rocprof.core.results.shard_result import RESULT_FILE, ShardResult, is_shard_result
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult, is_shard_result
 from airflow_rocprof.core.rocpd.index import INDEX_FILE, TOP_KEY, read_index
 from airflow_rocprof.core.rocpd.sqlite import sidecars
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import STAGING_PREFIX
+from airflow_rocprof.core.util.globbing import matches
+from airflow_rocprof.core.util.store import LOCAL
 
 _MACOS_METADATA = "._"
 
@@ -45,12 +46,9 @@ def expand(given: str | Path) -> list[Path]:
 
 
 def _matches(pattern: Path) -> list[Path]:
-    """A name that exists means itself, whatever its characters. So do the folders that lead to a pattern."""
-    if os.path.lexists(pattern):
-        return [pattern]
-    root = next((parent for parent in pattern.parents if parent.is_dir()), Path())
-    names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
-    return [root / name for name in sorted(names) if not any(map(_is_ignored, Path(name).parts))]
+    """Without what a wildcard finds by accident."""
+    found = map(Path, matches(LOCAL, pattern))
+    return [path for path in found if not any(map(_is_ignored, set(path.parts) - set(pattern.parts)))]
 
 
 def _is_ignored(name: str) -> bool:

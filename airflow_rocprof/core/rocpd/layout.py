@@ -7,8 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.rocpd.sqlite import quote
+from airflow_rocprof.core.util.errors import InputError
 
 METADATA = "rocpd_metadata"
 PROCESSES = "rocpd_info_process"

@@ -6,25 +6,44 @@ from contextlib import ExitStack
 from os.path import realpath
 from pathlib import Path
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import scratch_folder, staged
-from airflow_rocprof.core.progress import progress
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.rocpd.bulk import merge_sources
 from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.outputs import earlier_outputs, mark, output_paths
 from airflow_rocprof.core.rocpd.sources import Source, by_version, cut, read_sources
 from airflow_rocprof.core.rocpd.sqlite import sidecars
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import scratch_folder, staged
+from airflow_rocprof.core.util.locations import Inputs, Location, flatten, join, parent_of
+from airflow_rocprof.core.util.progress import progress
+from airflow_rocprof.core.util.store import LOCAL, Store
 
 
 def merge(
-    inputs: Sequence[str | Path], out: Path, *, settings: Settings | None = None, scrub: bool = True
+    inputs: Inputs,
+    out: Location,
+    *,
+    settings: Settings | None = None,
+    scrub: bool = True,
+    store: Store = LOCAL,
 ) -> list[Path]:
-    """Write ``out``, or numbered files beside it above 256 partitions, and return the files written."""
-    settings = settings or Settings()
-    _check_output([out], map(Path, inputs))
-    earlier = earlier_outputs(out)
-    with scratch_folder(settings) as scratch:
+    """Write ``out``, or numbered files beside it above 256 partitions, and return their local paths."""
+    local_out, folder = store.place(out), parent_of(out)
+    earlier = [local_out.with_name(name) for name in earlier_outputs(store, out)]
+    store.fetch_inputs(inputs)
+    named = [store.place(location) for location in flatten(inputs)]
+    written = _merge_locally(named, local_out, earlier, settings or Settings(), scrub)
+    for file in written:
+        store.publish(file, join(folder, file.name))
+    store.remove(folder, [file.name for file in earlier if file not in written])
+    return written
+
+
+def _merge_locally(
+    inputs: Sequence[Path], out: Path, earlier: list[Path], settings: Settings, scrub: bool
+) -> list[Path]:
+    _check_output([out], inputs)
+    with scratch_folder(settings.scratch_root) as scratch:
         sources, needed = _read_inputs(inputs, earlier, scratch)
         _check_one_version(sources)
         batches = cut(sources)
@@ -40,7 +59,7 @@ def merge(
 
 
 def _read_inputs(
-    inputs: Sequence[str | Path], earlier: list[Path], scratch: Path
+    inputs: Sequence[Path], earlier: list[Path], scratch: Path
 ) -> tuple[list[Source], list[Path]]:
     """The sources, and the files that must outlive the merge.
 
@@ -50,7 +69,7 @@ def _read_inputs(
     databases = sorted(require_databases(inputs), key=lambda path: realpath(path) in ours)
     sources = read_sources(databases, scratch)
     needed = [path for path in databases if realpath(path) not in ours]
-    return sources, [*needed, *map(Path, inputs), *(source.path for source in sources)]
+    return sources, [*needed, *inputs, *(source.path for source in sources)]
 
 
 def _check_output(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -88,5 +107,3 @@ def _publish(drafts: list[Path], targets: list[Path], stale: set[Path]) -> None:
         for path in (*targets, *stale):
             for journal in sidecars(path.resolve()):
                 journal.unlink(missing_ok=True)
-    for path in stale:
-        path.unlink(missing_ok=True)

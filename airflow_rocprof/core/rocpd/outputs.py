@@ -4,6 +4,8 @@ import re
 from pathlib import Path, PurePath
 
 from airflow_rocprof.core.rocpd import sqlite
+from airflow_rocprof.core.util.locations import Location, join, name_of, parent_of
+from airflow_rocprof.core.util.store import Store
 
 # Two header fields that SQLite leaves to applications. The second holds a numbered file's place, from 1.
 _APPLICATION_ID = b"afrp"
@@ -49,12 +51,9 @@ def is_marked(header: bytes, name: str, out_name: str) -> bool:
     return header[_APPLICATION_ID_AT] == _APPLICATION_ID and place == place_of(name, out_name)
 
 
-def earlier_outputs(out: Path) -> list[Path]:
-    """The files that earlier merges to ``out`` have left."""
-    found = []
-    for path in out.parent.glob("*"):
-        if place_of(path.name, out.name) is not None and path.is_file():
-            with path.open("rb") as file:
-                if is_marked(file.read(sqlite.HEADER_BYTES), path.name, out.name):
-                    found.append(path)
-    return found
+def earlier_outputs(store: Store, out: Location) -> list[str]:
+    """The names of the files that earlier merges to ``out`` have left beside it."""
+    folder, out_name = parent_of(out), name_of(out)
+    names = (name for name in store.list_names(folder) if place_of(name, out_name) is not None)
+    headers = {name: store.read_start(join(folder, name), sqlite.HEADER_BYTES) for name in names}
+    return [name for name, header in headers.items() if is_marked(header, name, out_name)]

@@ -6,21 +6,21 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import scratch_folder
-from airflow_rocprof.core.progress import progress
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.rocpd.bulk import merge_sources
 from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.sources import Source, read_sources
 from airflow_rocprof.core.rocpd.sqlite import connect_frozen
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.progress import progress
 
 _STEPS_BETWEEN_SIGNALS = 1_000_000
 
 
 def open_profiles(inputs: Sequence[str | Path], settings: Settings | None = None) -> sqlite3.Connection:
     """A connection that shows all the inputs through the usual views, and that can change nothing."""
-    with scratch_folder(settings or Settings()) as scratch:
+    with scratch_folder((settings or Settings()).scratch_root) as scratch:
         sources = read_sources(require_databases(inputs), scratch)
         # The scratch folder goes at once. A file in it lives on, nameless, until the connection is closed.
         connection = connect_frozen(_as_one_file(sources, scratch))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from airflow_rocprof.core.environment import is_allowed
-from airflow_rocprof.core.files import staged
+from airflow_rocprof.core.process.environment import is_allowed
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.layout import PROCESSES, read_layout
+from airflow_rocprof.core.util.files import staged
 
 
 def scrubbed_environments(

@@ -9,10 +9,10 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Self
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.progress import progress
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition, read_layout
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.progress import progress
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from airflow_rocprof.core.errors import InputError, RocprofError
+from airflow_rocprof.core.util.errors import InputError, RocprofError
 
 SIDECARS = ("-wal", "-shm", "-journal")
 HEADER_BYTES = 100

@@ -11,14 +11,14 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.files import scratch_folder
-from airflow_rocprof.core.progress import progress
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition
 from airflow_rocprof.core.rocpd.sources import Source, read_sources
 from airflow_rocprof.core.rocpd.subjects import SUBJECTS, Subject, SubjectName, moments_query
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.progress import progress
 
 Grouping = Literal["device", "shard"]
 
@@ -86,7 +86,7 @@ def summarize(
     if (of, by) == ("api", "device"):
         raise InputError("API calls run on the host, so they have no device. Group them by shard.")
     scopes: dict[_Scope, dict[str, Statistics]] = defaultdict(lambda: defaultdict(Statistics))
-    with scratch_folder(settings or Settings()) as scratch:
+    with scratch_folder((settings or Settings()).scratch_root) as scratch:
         sources = read_sources(require_databases(inputs), scratch)
         for scope, name, moments in _read(sources, SUBJECTS[of], by):
             scopes[scope][name].add(*moments)

@@ -11,11 +11,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from airflow_rocprof.core.devices.model import Device
-from airflow_rocprof.core.files import staged
+from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.layout import METADATA, SHARD_TAG, read_layout
 from airflow_rocprof.core.rocpd.schema import VERSION, schema_statements, table_suffix
+from airflow_rocprof.core.util.files import staged
 
 _CATEGORY = "KERNEL_DISPATCH"
 _ONLY = 1  # The id of the one agent, queue, stream and code object

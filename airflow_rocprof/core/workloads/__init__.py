@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_rocprof.core.devices.model import DeviceKind
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.options import build
+from airflow_rocprof.core.model.device import DeviceKind
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.options import make_options
 from airflow_rocprof.core.workloads.base import Workload
 from airflow_rocprof.core.workloads.bench import HipblasltBench, RocblasBench
 from airflow_rocprof.core.workloads.command import CommandWorkload
@@ -30,4 +30,4 @@ def default_workload(kind: DeviceKind, benchmark_format: str) -> str:
 def make_workload(name: str, options: Mapping[str, Any]) -> Workload:
     if name not in _BUILT_IN:
         raise InputError(f"Unknown workload {name!r}. Choose from: {', '.join(_BUILT_IN)}.")
-    return build(_BUILT_IN[name], options, f"the workload {name}")
+    return make_options(_BUILT_IN[name], options, f"the workload {name}")

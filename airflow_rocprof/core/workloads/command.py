@@ -1,19 +1,23 @@
 """Any program of the user's."""
 
+import os
 import re
-from collections.abc import Mapping
-from pathlib import Path
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
-from airflow_rocprof.core.devices.model import DeviceKind
-from airflow_rocprof.core.errors import InputError, Problem
-from airflow_rocprof.core.job import Command, Job, find_tool
-from airflow_rocprof.core.profilers.base import Profiler
-from airflow_rocprof.core.profilers.driver import Driver
-from airflow_rocprof.core.results.measurements import MEASUREMENTS_FILE, read_measurements
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.workloads.base import Harvest
+from airflow_rocprof.core.benchmarks.reading import Benchmark
+from airflow_rocprof.core.model.device import DeviceKind
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, read_measurements
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.process.environment import program_folders
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.util.errors import InputError, Problem
+from airflow_rocprof.core.workloads.base import WorkloadOutput
 
 _PLACEHOLDER = re.compile(r"\{shard\}|\{out\}")
 
@@ -22,30 +26,51 @@ class CommandWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     argv: list[str]
     name = "command"
 
-    def check(
-        self, kind: DeviceKind, profiler: Profiler, settings: Settings, environment: Mapping[str, str]
-    ) -> list[Problem]:
-        if isinstance(profiler, Driver):  # It alone knows what its arguments mean.
-            return []
-        if not self.argv:
-            return [Problem("There is no command to run.", "Give a shard, or a command after '--'.")]
-        if find_tool(self.argv[0], settings, environment):
+    def check(self, kind: DeviceKind, tools: Tools, *, recorded_by: str) -> list[Problem]:
+        if self._program(tools):
             return []
         cause = f"The program {self.argv[0]!r} was not found, or is not executable."
         return [Problem(cause, "Give the absolute path of an executable file.")]
 
-    def dispatches(self, shard: Path | None) -> int | None:
+    def dispatches(self, benchmark: Benchmark) -> int | None:
         return None
 
-    def launch(self, job: Job, profiler: Profiler) -> Command:
-        if job.shard is None and isinstance(profiler, Driver):
-            return profiler.wrap(Command(self.argv), job)
+    def launch(self, benchmark: Benchmark, job: Job) -> Command:
         if job.shard is None and any("{shard}" in word for word in self.argv):
             raise InputError("The command has a {shard}, but there is no shard.")
         places = {"{shard}": str(job.shard), "{out}": str(job.out_dir)}
-        argv = [_PLACEHOLDER.sub(lambda found: places[found[0]], word) for word in self.argv]
-        return profiler.wrap(Command(argv), job)
+        argv = [self._program(job.tools) or self.argv[0], *self.argv[1:]] if self.argv else []
+        return job.wrap(Command([_PLACEHOLDER.sub(lambda found: places[found[0]], word) for word in argv]))
 
-    def collect(self, job: Job) -> Harvest:
-        timings = job.out_dir / MEASUREMENTS_FILE
-        return Harvest(read_measurements(timings) if timings.exists() else [])
+    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
+        file = job.out_dir / MEASUREMENTS_FILE
+        meant = _unambiguous_shapes(benchmark.shapes())
+        rows = read_measurements(file) if file.exists() else []
+        return WorkloadOutput([replace(row, shape=meant.get(row.shape, row.shape)) for row in rows])
+
+    def _program(self, tools: Tools) -> str | None:
+        """The build's own, or else the one that the caller's shell would run, which may be our Python."""
+        callers_path = tools.build.env.get("PATH") or os.pathsep.join(os.get_exec_path())
+        folders = os.pathsep.join([*program_folders(tools.build), callers_path])
+        return tools.find(shutil.which(self.argv[0], path=folders) or self.argv[0])
+
+
+class BareArguments(CommandWorkload, frozen=True):
+    """Words for a profiler that alone knows what they mean. The first need not be a program."""
+
+    def check(self, kind: DeviceKind, tools: Tools, *, recorded_by: str) -> list[Problem]:
+        return []
+
+    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+        return super().launch(benchmark, job) if job.shard else job.wrap(Command(self.argv))
+
+    def _program(self, tools: Tools) -> None:
+        return None
+
+
+def _unambiguous_shapes(planned: Iterable[Shape]) -> dict[Shape, Shape]:
+    """The planned shape that a row without a ``problem_key`` must mean, where there is only one."""
+    alike: defaultdict[Shape, list[Shape]] = defaultdict(list)
+    for shape in planned:
+        alike[replace(shape, problem_key="")].append(shape)
+    return {bare: shapes[0] for bare, shapes in alike.items() if len(shapes) == 1}

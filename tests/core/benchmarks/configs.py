@@ -6,7 +6,8 @@ from collections import Counter
 
 import yaml
 
-from airflow_rocprof.core.benchmarks.split import SplitOptions, Timings, split_benchmark
+from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.split import Timings, split_benchmark
 
 SGEMM = {"OperationType": "GEMM", "DataType": "s", "TransposeB": False, "Batched": True}
 FINAL = "BenchmarkFinalParameters"

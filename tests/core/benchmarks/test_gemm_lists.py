@@ -4,9 +4,10 @@ import pytest
 import yaml
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.benchmarks.split import SplitOptions, split_benchmark
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.split import split_benchmark
+from airflow_rocprof.core.util.errors import InputError
 from tests.core.benchmarks.configs import split
 from tests.support import recorded
 

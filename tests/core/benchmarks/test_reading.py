@@ -1,7 +1,7 @@
 import pytest
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.util.errors import InputError
 from tests.support import EXAMPLE, recorded
 
 CONFIG = """\

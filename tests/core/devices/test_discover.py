@@ -3,9 +3,9 @@ import os
 import pytest
 
 from airflow_rocprof.core.devices.discover import access_problems, core_share, select_devices
-from airflow_rocprof.core.devices.model import DeviceSelection
-from airflow_rocprof.core.errors import InputError, SetupError
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.util.errors import InputError, SetupError
 from tests.gpu_host import GpuHost, as_plain_user
 
 NODES = "sys/class/kfd/kfd/topology/nodes"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rocprof.core.devices.lease import Wish, lease, lease_problems
+from airflow_rocprof.core.devices.lease import lease, lease_problems
 from airflow_rocprof.core.devices.lease_file import holder_of, lock_path
-from airflow_rocprof.core.errors import RocprofError
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.util.errors import RocprofError
 from tests.gpu_host import GpuHost, as_plain_user
 
 
@@ -98,14 +98,12 @@ def test_leases_are_shared_between_users_whatever_the_umask(host, tmp_path):
     gpus, folder = host.gpus[:2], tmp_path / "made" / "leases"
 
     def take():
-        with lease(
-            gpus, Wish(job="theirs", timeout=0), Settings(lease_dir="made/leases", sysroot="none")
-        ) as held:
+        with lease(gpus, Settings(lease_dir="made/leases", sysroot="none"), job="theirs", timeout=0) as held:
             return held.device.index, holder_of(gpus[0], Path("made/leases")).split()[0]
 
     umask = os.umask(0o077)
     try:
-        with lease(gpus, Wish(job="ours", timeout=0), Settings(lease_dir=str(folder))):
+        with lease(gpus, Settings(lease_dir=str(folder)), job="ours", timeout=0):
             assert as_plain_user(take, tmp_path) == "(1, 'ours')"
     finally:
         os.umask(umask)

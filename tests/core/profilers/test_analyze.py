@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError, RocprofError, SetupError
 from airflow_rocprof.core.profilers.rocprof_compute.analyze import Analysis, MongoTarget, analyze
+from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
 from tests.support import recorded
 
 PASSWORD = "p@ss word"

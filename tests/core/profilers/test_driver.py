@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.profilers import make_profiler, profiler_names
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
 from tests.gpu_host import as_plain_user
 from tests.support import cli, recorded
 

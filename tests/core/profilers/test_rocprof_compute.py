@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError, SetupError
+from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profilers.rocprof_compute.installed import require
 from airflow_rocprof.core.rocpd.facts import dispatch_count
+from airflow_rocprof.core.util.errors import InputError, SetupError
 from tests.standins import BIN
 
 AWKWARD = ['print("a b")', "it's $HOME; `id`", "", "--"]
@@ -106,6 +107,6 @@ def test_from_3_6_only_the_analysis_needs_python_packages(node):
     node.write("tool/requirements.txt", "Absent\n")
     environment = {"PATH": str(tool.parent)}
 
-    assert require(node.settings, environment, "profile").program == str(tool)
+    assert require(Tools.of(node.settings, env=environment), "profile").program == str(tool)
     with pytest.raises(SetupError, match="lacks Absent"):
-        require(node.settings, environment, "analyze")
+        require(Tools.of(node.settings, env=environment), "analyze")

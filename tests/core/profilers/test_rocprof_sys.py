@@ -1,7 +1,7 @@
 import pytest
 
-from airflow_rocprof.core.errors import SetupError
 from airflow_rocprof.core.rocpd.facts import dispatch_count
+from airflow_rocprof.core.util.errors import SetupError
 
 
 def test_records_kernels_beside_the_chosen_domains(node):

@@ -1,9 +1,9 @@
 import pytest
 
-from airflow_rocprof.core.errors import InputError, SetupError
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.profilers import make_profiler
 from airflow_rocprof.core.rocpd.facts import dispatch_count
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError, SetupError
 
 PASSES = [["SQ_WAVES", "GRBM_COUNT"], ["TCC_HIT"]]
 

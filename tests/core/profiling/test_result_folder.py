@@ -1,8 +1,8 @@
 import pytest
 
-from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.profiling import result_folder
 from airflow_rocprof.core.profiling.result_folder import check_target, publish
+from airflow_rocprof.core.util.errors import InputError
 
 
 def fill(folder, *names, text="x"):

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError, RocprofError, SetupError
-from airflow_rocprof.core.results.measurements import read_measurements
+from airflow_rocprof.core.model.measurements import read_measurements
+from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
 from tests.gpu_host import HEADER, GpuHost, script, timings_of
 from tests.support import EXAMPLE
 

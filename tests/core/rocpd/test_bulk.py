@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from airflow_rocprof.core.errors import RocprofError
 from airflow_rocprof.core.rocpd.bulk import merge_sources
 from airflow_rocprof.core.rocpd.merge import merge
 from airflow_rocprof.core.rocpd.sources import read_sources
+from airflow_rocprof.core.util.errors import RocprofError
 from tests import profiles
 from tests.profiles import change, make_profile, rows, snapshot
 

@@ -1,8 +1,8 @@
 import pytest
 
-from airflow_rocprof.core.errors import InputError
-from airflow_rocprof.core.results.shard_result import KernelResources
+from airflow_rocprof.core.model.shard_result import KernelResources
 from airflow_rocprof.core.rocpd import facts
+from airflow_rocprof.core.util.errors import InputError
 from tests.profiles import make_profile, recorded_profiles, rows
 
 

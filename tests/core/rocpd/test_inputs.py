@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.rocpd.inputs import find_databases, require_databases
 from airflow_rocprof.core.rocpd.merge import merge
+from airflow_rocprof.core.util.errors import InputError
 from tests.profiles import dispatches_in, make_profile, make_shard_result, write_index
 
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.rocpd.merge import merge
+from airflow_rocprof.core.util.errors import InputError
 from tests import profiles
 from tests.profiles import dispatches_in, make_profile, rows, snapshot
 

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.rocpd.query import open_profiles, run_query
-from airflow_rocprof.core.settings import Settings
+from airflow_rocprof.core.util.errors import InputError
 from tests import profiles
 from tests.profiles import make_profile, snapshot
 

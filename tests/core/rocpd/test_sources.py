@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.rocpd.merge import merge
 from airflow_rocprof.core.rocpd.sources import cut, read_sources
+from airflow_rocprof.core.util.errors import InputError
 from tests import profiles
 from tests.profiles import change, dispatches_in, make_profile, rows, snapshot
 from tests.support import recorded

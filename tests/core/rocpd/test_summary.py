@@ -5,10 +5,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from airflow_rocprof.core.errors import InputError
 from airflow_rocprof.core.rocpd.merge import merge
 from airflow_rocprof.core.rocpd.summary import summarize
 from airflow_rocprof.core.rocpd.write import label_shard
+from airflow_rocprof.core.util.errors import InputError
 from tests.profiles import change, gpu, insert, make_profile, recorded_profiles, rows, uuid_of
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.errors import SetupError
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.errors import SetupError
 from airflow_rocprof.core.workloads import default_workload
 from airflow_rocprof.core.workloads.bench.output import fastest_result
 from tests.support import recorded

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_rocprof.core.errors import InputError, SetupError
+from airflow_rocprof.core.util.errors import InputError, SetupError
 
 HAND_BACK = 'printf "data_type,transpose_a,transpose_b,m,n,batch,k,ns\\ns,0,0,1,2,1,3,40\\n" > "$1"; cat "$2"'
 

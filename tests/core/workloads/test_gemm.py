@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.errors import InputError, SetupError
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.errors import InputError, SetupError
 from airflow_rocprof.core.workloads import make_workload
 from airflow_rocprof.core.workloads.gemm import program
 from airflow_rocprof.core.workloads.gemm.products import describe

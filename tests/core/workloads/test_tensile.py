@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.errors import InputError, SetupError
+from airflow_rocprof.core.util.errors import InputError, SetupError
 from airflow_rocprof.core.workloads import make_workload
 from tests.standins import BIN
 from tests.support import EXAMPLE, recorded
@@ -197,4 +197,4 @@ def test_refuses_a_list_of_gemms(node):
 
 def test_counts_the_dispatches_of_a_sweep():
     shard = recorded("tensile-results/tensilelite_gfx950_2026/config.yaml")
-    assert make_workload("tensile", {}).dispatches(shard) == 704 * 2 * (30 + 50)
+    assert make_workload("tensile", {}).dispatches(read_benchmark(shard)) == 704 * 2 * (30 + 50)

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from airflow_rocprof.core.errors import RocprofError
+from airflow_rocprof.core.util.errors import RocprofError
 from airflow_rocprof.core.workloads.tensile.results import fastest, read_rows
 from tests.support import recorded
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -13,15 +13,14 @@ from urllib.parse import quote_plus
 
 import msgspec
 
-from airflow_rocprof.core.environment import tool_environment
-from airflow_rocprof.core.errors import InputError, RocprofError, SetupError
-from airflow_rocprof.core.files import scratch_folder, staged
-from airflow_rocprof.core.options import Words, as_words
-from airflow_rocprof.core.profilers.launcher import write_launcher
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.script import write_script
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.process.tree import guarded
 from airflow_rocprof.core.profilers.rocprof_compute.installed import Installed, require
-from airflow_rocprof.core.profiling.process import guarded
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.tools import ask
+from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
+from airflow_rocprof.core.util.files import scratch_folder, staged
+from airflow_rocprof.core.util.options import Words, as_words
 
 log = logging.getLogger(__name__)
 
@@ -62,16 +61,16 @@ def analyze(
     workloads = sorted(marker.parent for marker in source.rglob("sysinfo.csv"))
     if not workloads:
         raise InputError(f"{source} holds no workload folder of rocprof-compute: none has a sysinfo.csv.")
-    environment = tool_environment(settings)
-    tool = require(settings, environment, "analyze")
+    tools = Tools.of(settings)
+    tool = require(tools, "analyze")
     if import_to and not tool.has_database_mode:
         raise SetupError(f"rocprof-compute {tool.version} has no database mode. Use the output format db.")
-    flags = _flags(analysis, tool, environment)
+    flags = _flags(analysis, tool, tools)
     outputs = []
     for number, workload in enumerate(workloads):
-        with scratch_folder(settings) as scratch:
+        with scratch_folder(settings.scratch_root) as scratch:
             copy = _writable_copy(workload, scratch / "workload")
-            _run([tool.program, "analyze", *flags, "--path", str(copy)], scratch, environment)
+            _run([tool.program, "analyze", *flags, "--path", str(copy)], scratch, tools)
             result = scratch / _OUTPUTS[analysis.output_format]
             if not result.exists() or not (
                 any(result.iterdir()) if result.is_dir() else result.stat().st_size
@@ -84,8 +83,8 @@ def analyze(
                 shutil.move(result, draft)
     if import_to:  # Last, because an import that is repeated stores its rows again.
         for workload in workloads:
-            with scratch_folder(settings) as scratch:
-                _import(tool, _writable_copy(workload, scratch / "workload"), import_to, environment)
+            with scratch_folder(settings.scratch_root) as scratch:
+                _import(tool, _writable_copy(workload, scratch / "workload"), import_to, tools)
     return outputs
 
 
@@ -96,14 +95,14 @@ def _writable_copy(workload: Path, copy: Path) -> Path:
     return copy
 
 
-def _flags(analysis: Analysis, tool: Installed, environment: Mapping[str, str]) -> list[str]:
+def _flags(analysis: Analysis, tool: Installed, tools: Tools) -> list[str]:
     flags = as_words(analysis.extra_args)
     if blocks := as_words(analysis.blocks):
         flags += ["--block", *blocks]
     if kernels := as_words(analysis.kernel_ids):
         flags += ["--kernel", *kernels]
     # Early builds of 3.3 still have the old options.
-    if tool.has_output_format and "--save-dfs" not in ask([tool.program, "analyze", "-h"], environment).text:
+    if tool.has_output_format and "--save-dfs" not in tools.ask([tool.program, "analyze", "-h"]).text:
         return [*flags, "--output-format", analysis.output_format, "--output-name", "analysis"]
     if analysis.output_format not in _OLD_FLAGS:
         raise SetupError(
@@ -112,7 +111,7 @@ def _flags(analysis: Analysis, tool: Installed, environment: Mapping[str, str]) 
     return [*flags, _OLD_FLAGS[analysis.output_format], _OUTPUTS[analysis.output_format]]
 
 
-def _import(tool: Installed, workload: Path, target: MongoTarget, environment: Mapping[str, str]) -> None:
+def _import(tool: Installed, workload: Path, target: MongoTarget, tools: Tools) -> None:
     # The tool pastes the login into a URI as it is.
     login, password = quote_plus(target.login), quote_plus(target.password)
     argv = [tool.program, "database", "--import", f"--host={target.host}", f"--username={login}"]
@@ -125,20 +124,20 @@ def _import(tool: Installed, workload: Path, target: MongoTarget, environment: M
     with os.fdopen(os.memfd_create("login"), "w+") as answer:
         print(password, file=answer)
         answer.seek(0)
-        launcher = write_launcher(workload.with_name("import"), argv, stdin=answer.fileno())
-        _run([str(launcher)], workload.parent, environment, [answer.fileno()], [password, target.password])
+        script = write_script(workload.with_name("import"), argv, stdin=answer.fileno())
+        _run([str(script)], workload.parent, tools, [answer.fileno()], [password, target.password])
 
 
 def _run(
     argv: list[str],
     folder: Path,
-    environment: Mapping[str, str],
+    tools: Tools,
     pass_fds: Sequence[int] = (),
     secrets: Sequence[str] = (),
 ) -> None:
     tail: deque[str] = deque(maxlen=_TAIL_LINES)
     pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "pass_fds": pass_fds}
-    with guarded(argv, grace=3, cwd=folder, env=environment, **pipes) as process:
+    with guarded(argv, grace=3, cwd=folder, env=tools.environment, **pipes) as process:
         for raw in process.stdout or ():
             line = raw.decode(errors="replace").rstrip()
             for secret in secrets:

@@ -1,16 +1,13 @@
 """Which rocprof-compute this host has, and how its release differs from the others."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from packaging.version import Version
 
-from airflow_rocprof.core.errors import Problem, SetupError
-from airflow_rocprof.core.job import find_tool
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.tools import ask, find_version
+from airflow_rocprof.core.process.tools import Tools, find_version
+from airflow_rocprof.core.util.errors import Problem, SetupError
 
 Mode = Literal["profile", "analyze"]
 
@@ -48,21 +45,17 @@ _CHANGES: dict[str, dict[str, Any]] = {
 }
 
 
-def find(
-    settings: Settings, environment: Mapping[str, str], mode: Mode = "profile"
-) -> tuple[Installed | None, list[Problem]]:
+def find(tools: Tools, mode: Mode = "profile") -> tuple[Installed | None, list[Problem]]:
     """The tool if it starts, and what keeps it from working in this mode."""
-    from airflow_rocprof.core.requirements import requirement_problems
+    from airflow_rocprof.core.process.requirements import requirement_problems
 
-    program = find_tool("rocprof-compute", settings, environment) or find_tool(
-        "omniperf", settings, environment
-    )
+    program = tools.find("rocprof-compute") or tools.find("omniperf")
     if not program:
         fix = "Install rocprofiler-compute, or set [rocprof] rocm_path."
         return None, [Problem("Neither rocprof-compute nor omniperf was found.", fix)]
     lists = [folder / "requirements.txt" for folder in Path(program).resolve().parents[:2]]
-    problems = requirement_problems(program, next(filter(Path.is_file, lists), lists[0]), environment)
-    answer = ask([program, "--version"], environment)
+    problems = requirement_problems(program, next(filter(Path.is_file, lists), lists[0]), tools)
+    answer = tools.ask([program, "--version"])
     if answer.status or not (version := find_version("version:", answer.text)):
         fix = "Install what it asks for. It compares versions as text, so it may want the very one it names."
         return None, problems or [Problem(f"{program} does not tell its version: {answer.summary}", fix)]
@@ -73,16 +66,16 @@ def find(
     return tool, [] if mode == "profile" and tool.profiles_without_packages else problems
 
 
-def smi_problems(settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
-    tool, _ = find(settings, environment)
-    if not tool or not tool.smi or find_tool(tool.smi, settings, environment):
+def smi_problems(tools: Tools) -> list[Problem]:
+    tool, _ = find(tools)
+    if not tool or not tool.smi or tools.find(tool.smi):
         return []
     cause = f"rocprof-compute {tool.version} needs {tool.smi} to profile, which was not found."
     return [Problem(cause, f"Install ROCm's {tool.smi}, or set [rocprof] rocm_path.")]
 
 
-def require(settings: Settings, environment: Mapping[str, str], mode: Mode = "profile") -> Installed:
-    tool, problems = find(settings, environment, mode)
+def require(tools: Tools, mode: Mode = "profile") -> Installed:
+    tool, problems = find(tools, mode)
     if tool is None or problems:
         raise SetupError("\n".join(map(str, problems)))
     return tool

@@ -1,22 +1,21 @@
 """The profile mode, which replays the workload once for each set of counters."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from airflow_rocprof.core.errors import Problem
-from airflow_rocprof.core.files import staged
-from airflow_rocprof.core.job import Command, Job
-from airflow_rocprof.core.options import Words, as_words, refuse_flags
-from airflow_rocprof.core.profilers.base import Recording, any_has_rows
-from airflow_rocprof.core.profilers.launcher import write_launcher
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.script import write_script
+from airflow_rocprof.core.process.tools import SHELL_SPECIALS, Tools, scratch_problems
+from airflow_rocprof.core.profilers.base import ProfilerOutput
 from airflow_rocprof.core.profilers.rocprof_compute.installed import Installed, find, require
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.tools import SHELL_SPECIALS, scratch_problems
+from airflow_rocprof.core.util.csv_table import any_has_rows
+from airflow_rocprof.core.util.errors import Problem
+from airflow_rocprof.core.util.files import staged
+from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
 
 _HARDWARE_BLOCKS = ("SQ", "SQC", "TA", "TD", "TCP", "TCC", "SPI", "CPC", "CPF")
 # The database mode adds up to 44 characters, and MongoDB allows a name 63.
@@ -42,35 +41,38 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name = "rocprof-compute"
     method = "rocprof-compute-counters"
     passes = 24  # For all the counters of an MI300X.
+    needs_program = True
 
     def __post_init__(self) -> None:
         if self.blocks and self.roofline == "only":
             raise ValueError("blocks cannot be chosen for a roofline alone")
         refuse_flags(self.extra_args, _OUR_FLAGS)
 
-    def check(self, settings: Settings, environment: Mapping[str, str]) -> list[Problem]:
-        tool, problems = find(settings, environment)
-        problems += scratch_problems(self.name, rf"{SHELL_SPECIALS}|\.\.", settings)
+    def check(self, tools: Tools) -> list[Problem]:
+        tool, problems = find(tools)
+        problems += scratch_problems(self.name, rf"{SHELL_SPECIALS}|\.\.", tools.settings)
         return problems + (self._block_problems(tool) if tool else [])
 
     def wrap(self, command: Command, job: Job) -> Command:
-        tool = require(job.settings, job.environment)
+        tool = require(job.tools)
         # Some releases join the command and split it again by shell rules, and some take only a file path.
         # It passes on the app's output with a prefix, and drops what is unread when the app ends.
-        app = write_launcher(job.work_dir / "app", command.argv, stdout=command.output)
+        app = write_script(job.work_dir / "app", command.argv, stdout=command.output)
         argv = [tool.program, "profile", *as_words(self.extra_args), *self._choices(), *tool.rocpd_flags]
         # It deletes its target first, so that is a folder for it alone.
         argv += ["--name", _workload_name(job), *tool.folder_flags, str(job.profile_dir / "workload")]
         return replace(command, argv=[*argv, "--", str(app)], output=None)
 
-    def collect(self, job: Job) -> Recording:
+    def collect(self, job: Job) -> ProfilerOutput:
         for log in job.profile_dir.glob("**/workload/log.txt"):
             _remove_environment(log)
-        versions = {self.name: str(require(job.settings, job.environment).version)}
+        versions = {self.name: str(require(job.tools).version)}
         if databases := sorted(job.profile_dir.glob("**/workload/*.db")):
-            return Recording(databases, needs_kernels=True, versions=versions)
+            return ProfilerOutput(databases, needs_kernels=True, versions=versions)
         recorded = any_has_rows(job.profile_dir.rglob("pmc_perf.csv"))
-        return Recording(versions=versions, failure="" if recorded else f"{self.name} recorded no kernel.")
+        return ProfilerOutput(
+            versions=versions, failure="" if recorded else f"{self.name} recorded no kernel."
+        )
 
     def _choices(self) -> list[str]:
         flags = ["--device", "0"] if self.roofline else ["--no-roof"]

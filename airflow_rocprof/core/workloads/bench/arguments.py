@@ -5,9 +5,9 @@ from typing import Any
 
 from airflow_rocprof.core.benchmarks.bench_commands import HIPBLASLT_CHOICES, HIPBLASLT_COMPUTE_TYPES
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM
-from airflow_rocprof.core.benchmarks.datatypes import library_type, type_code
-from airflow_rocprof.core.benchmarks.problem_key import MATRICES, ShapeDetails, format_key, is_off
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.datatypes import library_type, type_code
+from airflow_rocprof.core.model.problem_key import MATRICES, ShapeDetails, format_key, is_off
+from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError
 
 Options = dict[str, Any]

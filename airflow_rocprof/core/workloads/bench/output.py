@@ -4,12 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from airflow_rocprof.core.benchmarks.datatypes import input_types, type_code
-from airflow_rocprof.core.benchmarks.problem_key import parse_key
-from airflow_rocprof.core.results.measurements import Measurement, is_valid_time
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.datatypes import input_types, type_code
+from airflow_rocprof.core.model.measurements import Measurement, is_valid_time
+from airflow_rocprof.core.model.problem_key import parse_key
+from airflow_rocprof.core.model.shapes import Shape
 
 _KERNEL = "--kernel name"
+_SOLUTION = "--Solution index"
+_VERSION = re.compile(
+    r"((?:hipBLASLt|rocBLAS|Tensile)(?: git)? version|(?:rocBLAS|Tensile)-commit-hash): *(\S+)"
+)
 _SOLUTION_NUMBER = re.compile(r"^\s*\[\d+\]:")
 _COMMA = re.compile(r",(?![^()]*\))")  # Not the one inside a complex number.
 _CHECKS = ("norm_error", "norm_error_1", "norm_error_2", "atol", "rtol")
@@ -20,8 +24,14 @@ def fastest_result(lines: Iterable[str], shape: Shape) -> Measurement | None:
     for row in _rows(lines):
         with suppress(ValueError):
             if _describes(row, shape) and _passed(row) and is_valid_time(ns := float(row["us"]) * 1e3):
-                found.append(Measurement(shape, round(ns, 3), row.get(_KERNEL, "")))
+                found.append(
+                    Measurement(shape, round(ns, 3), row.get(_KERNEL, ""), solution=row.get(_SOLUTION, ""))
+                )
     return min(found, key=lambda result: result.ns, default=None)
+
+
+def printed_versions(lines: Iterable[str]) -> dict[str, str]:
+    return {found[1].removesuffix(" version"): found[2] for line in lines if (found := _VERSION.match(line))}
 
 
 def _rows(lines: Iterable[str]) -> Iterator[dict[str, str]]:
@@ -36,8 +46,9 @@ def _rows(lines: Iterable[str]) -> Iterator[dict[str, str]]:
             if row:
                 yield row
             row = dict(zip(header, cells, strict=True))
-        elif row and line.strip().startswith(_KERNEL):
-            row[_KERNEL] = line.partition(":")[2].strip()
+        elif row and line.strip().startswith((_KERNEL, _SOLUTION)):
+            name, _, value = line.partition(":")
+            row[name.strip()] = value.strip()
     if row:
         yield row
 

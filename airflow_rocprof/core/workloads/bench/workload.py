@@ -6,30 +6,23 @@ from typing import Annotated, Any, ClassVar
 
 import msgspec
 
-from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
+from airflow_rocprof.core.benchmarks import Benchmark, GemmList
 from airflow_rocprof.core.benchmarks.bench_commands import DEFAULT_LOOPS
-from airflow_rocprof.core.devices.model import DeviceKind
-from airflow_rocprof.core.errors import Problem
-from airflow_rocprof.core.job import Command, Job, find_tool
-from airflow_rocprof.core.options import Words, as_words, refuse_flags
-from airflow_rocprof.core.profilers.base import Profiler
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.shapes import Shape
-from airflow_rocprof.core.workloads.base import (
-    Harvest,
-    UnsupportedShapeError,
-    benchmark_of,
-    gpu_problems,
-    part_of,
-)
+from airflow_rocprof.core.model.device import DeviceKind
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.steps import Step, read_journal, write_steps
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.util.errors import Problem
+from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
+from airflow_rocprof.core.workloads.base import UnsupportedShapeError, WorkloadOutput, gpu_problems
 from airflow_rocprof.core.workloads.bench.arguments import (
     Options,
     as_arguments,
     hipblaslt_options,
     rocblas_options,
 )
-from airflow_rocprof.core.workloads.bench.output import fastest_result
-from airflow_rocprof.core.workloads.steps import Step, read_journal, write_steps
+from airflow_rocprof.core.workloads.bench.output import fastest_result, printed_versions
 
 _EMPTY_DATABASE = 1500  # Each process leaves a database, which starts at the size of this many dispatches.
 
@@ -47,48 +40,48 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def options_for(self, shape: Shape, logged: Mapping[str, Any]) -> Options:
         raise NotImplementedError
 
-    def check(
-        self, kind: DeviceKind, profiler: Profiler, settings: Settings, environment: Mapping[str, str]
-    ) -> list[Problem]:
+    def check(self, kind: DeviceKind, tools: Tools, *, recorded_by: str) -> list[Problem]:
         problems = gpu_problems(self.name, kind)
-        if not find_tool(self.name, settings, environment):
+        if not tools.find(self.name):
             fix = f"Install or build {self.library}'s benchmark clients, and put them on PATH."
             problems.append(Problem(f"{self.name} was not found.", fix))
         return problems
 
-    def dispatches(self, shard: Path | None) -> int | None:
+    def dispatches(self, benchmark: Benchmark) -> int | None:
         total = 0
-        for _, _, options in self._calls(read_benchmark(shard), {}) if shard else ():
+        for _, _, options in self._calls(benchmark, {}):
             loops = (options.get(name, default) for name, default in DEFAULT_LOOPS.items())
             total += _EMPTY_DATABASE + sum(count for count in loops if isinstance(count, int))
         return total
 
-    def launch(self, job: Job, profiler: Profiler) -> Command:
-        program = find_tool(self.name, job.settings, job.environment) or self.name
-        steps, prefix = [], ""
-        for number, _, options in self._calls(benchmark_of(job), {}):
-            part = part_of(job, number)
+    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+        program = job.tools.find(self.name) or self.name
+        steps, speaker = [], ""
+        for number, _, options in self._calls(benchmark, {}):
+            part = job.part(number)
             argv = [program, *as_arguments(options), *as_words(self.extra_args)]
-            command = profiler.wrap(Command(argv, output=_output(part)), part)
+            command = part.wrap(Command(argv, output=_output(part)))
             steps.append(Step(command.argv, command.env, str(_journal(part)), str(command.output or "")))
-            prefix = command.stderr_prefix
-        return Command(write_steps(steps, job.work_dir / "steps.json"), stderr_prefix=prefix)
+            speaker = command.speaker
+        return Command(write_steps(steps, job.work_dir / "steps.json"), speaker=speaker)
 
-    def collect(self, job: Job) -> Harvest:
-        harvest = Harvest()
-        for number, shape, _ in self._calls(benchmark_of(job), harvest.refused):
-            if not (endings := read_journal(_journal(part := part_of(job, number)))):
+    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
+        collected = WorkloadOutput()
+        for number, shape, _ in self._calls(benchmark, collected.refused):
+            if not (endings := read_journal(_journal(part := job.part(number)))):
                 continue
             if endings[0].status:
-                harvest.reasons[shape] = f"{self.name} {endings[0]}."
+                collected.reasons[shape] = f"{self.name} {endings[0]}."
                 continue
             with _output(part).open(errors="replace") as output:
-                result = fastest_result(output, shape)
+                lines = list(output)
+            collected.versions.update(printed_versions(lines))
+            result = fastest_result(lines, shape)
             if result:
-                harvest.measurements.append(result)
+                collected.measurements.append(result)
             else:
-                harvest.reasons[shape] = f"{self.name} printed no valid result for it."
-        return harvest
+                collected.reasons[shape] = f"{self.name} printed no valid result for it."
+        return collected
 
     def _calls(self, benchmark: Benchmark, refused: dict[Shape, str]) -> Iterator[tuple[int, Shape, Options]]:
         """The number and the options of each shape that the program can run. The others go to ``refused``."""

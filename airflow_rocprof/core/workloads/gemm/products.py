@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.benchmarks.datatypes import element_bytes
-from airflow_rocprof.core.benchmarks.problem_key import TYPE_NAMES, ShapeDetails, format_key, stored_extents
-from airflow_rocprof.core.devices.model import DeviceKind
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.model.datatypes import element_bytes
+from airflow_rocprof.core.model.device import DeviceKind
+from airflow_rocprof.core.model.problem_key import TYPE_NAMES, ShapeDetails, format_key, stored_extents
+from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError
 
 LIBRARIES = {"cpu": "numpy", "gpu": "torch"}

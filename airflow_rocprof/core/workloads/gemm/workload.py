@@ -1,24 +1,21 @@
 """Starts the program, and turns its lines into measurements and a rocpd database."""
 
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.devices.model import DeviceKind
-from airflow_rocprof.core.errors import Problem
-from airflow_rocprof.core.job import Command, Job, find_tool
-from airflow_rocprof.core.profilers.base import Profiler
-from airflow_rocprof.core.results.measurements import Measurement, is_valid_time
+from airflow_rocprof.core.benchmarks.reading import Benchmark
+from airflow_rocprof.core.model.device import DeviceKind
+from airflow_rocprof.core.model.measurements import Measurement, is_valid_time
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.rocpd.write import Dispatch, write_database
-from airflow_rocprof.core.settings import Settings
-from airflow_rocprof.core.shapes import Shape
-from airflow_rocprof.core.tools import ask
-from airflow_rocprof.core.workloads.base import Harvest, UnsupportedShapeError, benchmark_of
+from airflow_rocprof.core.util.errors import Problem
+from airflow_rocprof.core.workloads.base import UnsupportedShapeError, WorkloadOutput
 from airflow_rocprof.core.workloads.gemm.products import LIBRARIES, describe
 
 _PROGRAM = Path(__file__).with_name("program.py")
@@ -52,17 +49,16 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The time budget of one shape's timings. The first is always taken."""
     name = "gemm"
 
-    def check(
-        self, kind: DeviceKind, profiler: Profiler, settings: Settings, environment: Mapping[str, str]
-    ) -> list[Problem]:
+    def check(self, kind: DeviceKind, tools: Tools, *, recorded_by: str) -> list[Problem]:
         if kind == "cpu":
+            tools.find(sys.executable)
             return []
         fix = "Set [rocprof] torch_python to an interpreter that has PyTorch's ROCm build."
-        if not settings.torch_python:
+        if not tools.settings.torch_python:
             return [Problem("The gemm workload needs PyTorch to run on a GPU.", fix)]
-        if not (python := find_tool(settings.torch_python, settings, environment)):
-            return [Problem(f"The interpreter {settings.torch_python} was not found.", fix)]
-        answer = ask([python, "-c", _GPU_BUILD], environment)
+        if not (python := tools.find(tools.settings.torch_python)):
+            return [Problem(f"The interpreter {tools.settings.torch_python} was not found.", fix)]
+        answer = tools.ask([python, "-c", _GPU_BUILD])
         if answer.status:
             cause = answer.text.strip().rpartition("\n")[2]
             return [Problem(f"{python} cannot import PyTorch: {cause}.", fix)]
@@ -70,49 +66,47 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             [] if "True" in answer.text.split() else [Problem(f"{python} has a CPU build of PyTorch.", fix)]
         )
 
-    def dispatches(self, shard: Path | None) -> int | None:
-        shapes = read_benchmark(shard).shapes() if shard else {}
-        return len(shapes) * (self.repeats + _DISPATCHES_BESIDE_TIMINGS)
+    def dispatches(self, benchmark: Benchmark) -> int | None:
+        return len(benchmark.shapes()) * (self.repeats + _DISPATCHES_BESIDE_TIMINGS)
 
-    def launch(self, job: Job, profiler: Profiler) -> Command:
+    def launch(self, benchmark: Benchmark, job: Job) -> Command:
         gemms, refused = [], []
-        for shape in benchmark_of(job).shapes():
+        for shape in benchmark.shapes():
             try:
                 gemms.append(describe(shape, job.device.kind))
             except UnsupportedShapeError as error:
                 refused.append((shape, str(error)))
         request = {"kind": job.device.kind, "gemms": gemms, "repeats": self.repeats, "seconds": self.seconds}
-        request |= msgspec.structs.asdict(_Launch(refused, own_database=profiler.name == "none"))
+        request |= msgspec.structs.asdict(_Launch(refused, own_database=not job.profiler))
         (job.work_dir / _REQUEST).write_bytes(msgspec.json.encode(request))
         argv = [*_interpreter(job), str(_PROGRAM), str(job.work_dir / _REQUEST), str(job.out_dir / _TIMINGS)]
-        return profiler.wrap(Command(argv, _ONE_THREAD), job)
+        return job.wrap(Command(argv, _ONE_THREAD))
 
-    def collect(self, job: Job) -> Harvest:
+    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
         launch = msgspec.json.decode((job.work_dir / _REQUEST).read_bytes(), type=_Launch)
         process, *lines = _read_lines(job.out_dir / _TIMINGS) or [_Line()]
-        harvest = Harvest(refused=dict(launch.refused), versions=process.versions)
+        output = WorkloadOutput(refused=dict(launch.refused), versions=process.versions)
         dispatches = []
         for line in lines:
             assert line.shape
             kernel = f"{LIBRARIES[job.device.kind]} gemm {line.shape}"
             if line.error:
-                harvest.reasons[line.shape] = line.error
+                output.reasons[line.shape] = line.error
             for start, ns in line.timings:
                 if is_valid_time(ns):
-                    harvest.measurements.append(Measurement(line.shape, ns, kernel))
+                    output.measurements.append(Measurement(line.shape, ns, kernel))
                     dispatches.append(Dispatch(kernel, start, start + ns))
         if launch.own_database and dispatches:
-            harvest.databases.append(database := job.out_dir / "gemm_results.db")
+            output.databases.append(database := job.out_dir / "gemm_results.db")
             write_database(database, dispatches, job.device, pid=process.pid, command=self.name)
-        return harvest
+        return output
 
 
 def _interpreter(job: Job) -> list[str]:
     if job.device.kind == "cpu":
         return [sys.executable, "-P"]
-    python = job.settings.torch_python
-    # Not resolved: a virtual environment's interpreter is a link.
-    return [str(Path(find_tool(python, job.settings, job.environment) or python).absolute())]
+    python = job.tools.settings.torch_python
+    return [job.tools.find(python) or python]
 
 
 def _read_lines(path: Path) -> list[_Line]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_rocprof.core.benchmarks.tensile import PROBLEMS, Group, TensileConfig
+from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, Group, TensileConfig
 
 _GLOBALS = "GlobalParameters"
 _LATER_STEPS = ("LibraryLogic", "LibraryClient")

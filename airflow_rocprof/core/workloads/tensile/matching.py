@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from airflow_rocprof.core.benchmarks.problem_key import ShapeDetails
-from airflow_rocprof.core.benchmarks.tensile import Group, Size
-from airflow_rocprof.core.shapes import Shape
+from airflow_rocprof.core.benchmarks.tensile.config import Group, Size
+from airflow_rocprof.core.model.problem_key import ShapeDetails
+from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.workloads.tensile.results import Row
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_rocprof.core.errors import RocprofError
-from airflow_rocprof.core.results.measurements import is_valid_time
+from airflow_rocprof.core.model.measurements import is_valid_time
+from airflow_rocprof.core.util.errors import RocprofError
 
 _NOT_A_KERNEL = re.compile(r"GFlops(PerCU)?|Size[I-Z]|LD[A-E]|Total\w+|TilesPerCu|Winner\w+|")
 _FAILED_VALIDATION = -1

@@ -8,13 +8,13 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_rocprof.core.benchmarks.tensile import Group
-from airflow_rocprof.core.errors import RocprofError
-from airflow_rocprof.core.job import Job
-from airflow_rocprof.core.profilers.base import any_has_rows
-from airflow_rocprof.core.results.measurements import Measurement
-from airflow_rocprof.core.workloads.base import Harvest
-from airflow_rocprof.core.workloads.steps import read_journal
+from airflow_rocprof.core.benchmarks.tensile.config import Group
+from airflow_rocprof.core.model.measurements import Measurement
+from airflow_rocprof.core.process.job import Job
+from airflow_rocprof.core.process.steps import read_journal
+from airflow_rocprof.core.util.csv_table import any_has_rows
+from airflow_rocprof.core.util.errors import RocprofError
+from airflow_rocprof.core.workloads.base import WorkloadOutput
 from airflow_rocprof.core.workloads.tensile.matching import rows_by_shape
 from airflow_rocprof.core.workloads.tensile.results import fastest, read_rows
 
@@ -43,24 +43,28 @@ class Run:
     def client_journal(self) -> Path:
         return self.job.work_dir / "client.journal"
 
-    def harvest(self) -> Harvest:
+    def collect(self) -> WorkloadOutput:
         try:
             rows = [row for table in self._keep_results() for row in read_rows(table)]
         except RocprofError as error:
-            return Harvest(failure=str(error))
+            return WorkloadOutput(failure=str(error))
         by_shape = rows_by_shape(self.group, rows)
         failure = self._failure(any(row.failed() for row in rows))
-        harvest = Harvest(compile_seconds=self._compile_seconds(), failure=failure)
+        output = WorkloadOutput(compile_seconds=self._compile_seconds(), failure=failure)
         for shape in dict.fromkeys(size.shape for size in self.group.sizes):
             if shape not in by_shape:
-                harvest.reasons[shape] = "Tensile left no result for it."
+                output.reasons[shape] = "Tensile left no result for it."
             elif best := fastest(by_shape[shape]):
-                harvest.measurements.extend(Measurement(shape, ns, best[0]) for ns in best[1])
+                kernel, times = best
+                index = next(row.kernels.index(kernel) for row in by_shape[shape] if kernel in row.kernels)
+                output.measurements.extend(
+                    Measurement(shape, ns, kernel, solution=str(index)) for ns in times
+                )
             elif any(row.failed() for row in by_shape[shape]):
-                harvest.reasons[shape] = "Every kernel that ran it failed validation."
+                output.reasons[shape] = "Every kernel that ran it failed validation."
             else:
-                harvest.reasons[shape] = "No kernel has a valid time for it."
-        return harvest
+                output.reasons[shape] = "No kernel has a valid time for it."
+        return output
 
     def _keep_results(self) -> list[Path]:
         """Copy the results out of the build folder. Those that would stop the logic step are set apart."""

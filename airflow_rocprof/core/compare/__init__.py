@@ -1,0 +1,1 @@
+"""The statistics that judge timings. Only ``noise``, ``baseline`` and ``judge`` import NumPy."""

@@ -1,0 +1,131 @@
+"""What changed along with a time."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from difflib import SequenceMatcher
+from functools import lru_cache
+from pathlib import PurePath
+from statistics import median
+
+from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.shard_result import BuildRecord, KernelResources
+from airflow_rocprof.core.model.timings import Series
+from airflow_rocprof.core.model.verdicts import ShapeVerdict
+
+_RESOURCES = {
+    "vgprs": "VGPRs",
+    "accum_vgprs": "accumulation VGPRs",
+    "sgprs": "SGPRs",
+    "lds_bytes": "LDS bytes",
+    "scratch_bytes": "scratch bytes",
+}
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_WORD = re.compile(r"[_,][^_,]*|[^_,]+")
+_LONGEST_WHOLE_NAME = 80
+_LISTED_PARTS = 6
+_CLOCK_JITTER = 0.02
+_SHARE_ON_ONE_CARD = 0.9
+
+
+def what_changed(series: Series, before: Night, now: Night) -> Iterator[str]:
+    """The differences between the last normal night and this one. What either lacks is not compared."""
+    old, new = before.timings[series], now.timings[series]
+    if old.kernel and new.kernel and old.kernel != new.kernel:
+        yield f"kernel {_name_change(old.kernel, new.kernel)}"
+    elif old.solution and new.solution and old.solution != new.solution:
+        yield f"solution {old.solution} -> {new.solution}"
+    old_shard, new_shard = before.shards.get(old.shard), now.shards.get(new.shard)
+    if not old_shard or not new_shard:
+        return
+    if old_shard.builds and new_shard.builds:
+        yield from _build_changes(old_shard.builds[0], new_shard.builds[0])
+    resources = _labelled(old_shard.kernels.get(old.kernel)), _labelled(new_shard.kernels.get(new.kernel))
+    for name, was, is_now in (
+        *_differences(*resources),
+        *_differences(old_shard.versions, new_shard.versions),
+    ):
+        yield f"{name} {was} -> {is_now}"
+    for name, was, is_now in _differences(old_shard.device_state, new_shard.device_state):
+        if not _same_reading(was, is_now):
+            yield f"{name} {was} -> {is_now}"
+
+
+def _build_changes(old: BuildRecord, new: BuildRecord) -> Iterator[str]:
+    for was, is_now in (
+        ({"build": old.name}, {"build": new.name}),
+        (old.labels, new.labels),
+        (old.env, new.env),
+    ):
+        for name in {**was, **is_now}:
+            if was.get(name) != is_now.get(name):
+                yield f"{name} {was.get(name) or 'none'} -> {is_now.get(name) or 'none'}"
+    files = (
+        {PurePath(path).name: digest for path, digest in build.checksums.items()} for build in (old, new)
+    )
+    for name, _, _ in _differences(*files):
+        yield f"{name} changed"
+
+
+@lru_cache(maxsize=1024)
+def _name_change(old: str, new: str) -> str:
+    """Of long names, only the parts that differ. Tensile's run to 600 characters, most of them shared."""
+    if max(len(old), len(new)) <= _LONGEST_WHOLE_NAME:
+        return f"{old} -> {new}"
+    old_words, new_words = _WORD.findall(old), _WORD.findall(new)
+    parts = [
+        f"{_joined(old_words[i:i_end])} -> {_joined(new_words[j:j_end])}"
+        for tag, i, i_end, j, j_end in SequenceMatcher(None, old_words, new_words).get_opcodes()
+        if tag != "equal"
+    ]
+    hidden = len(parts) - _LISTED_PARTS
+    return ", ".join(parts[:_LISTED_PARTS]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def _joined(words: list[str]) -> str:
+    return "".join(words).strip("_, ") or "none"
+
+
+def _labelled(resources: KernelResources | None) -> dict[str, str]:
+    values = {label: getattr(resources, name, None) for name, label in _RESOURCES.items()}
+    return {label: str(value) for label, value in values.items() if value is not None}
+
+
+def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[tuple[str, str, str]]:
+    return [(name, old[name], value) for name, value in new.items() if old.get(name, value) != value]
+
+
+def _same_reading(old: str, new: str) -> bool:
+    """Clocks are never read twice alike."""
+    pairs = zip(_NUMBER.findall(old), _NUMBER.findall(new), strict=False)
+    close = all(math.isclose(float(a), float(b), rel_tol=_CLOCK_JITTER) for a, b in pairs)
+    return close and _NUMBER.sub("0", old) == _NUMBER.sub("0", new)
+
+
+def blame_card(
+    verdicts: Mapping[Series, ShapeVerdict], now: Night, slow_elsewhere: Collection[Series], min_change: float
+) -> str | None:
+    """A note, if one card is slow as a whole, has nearly all of the slowdowns, and the others are fine.
+
+    ``slow_elsewhere`` holds the slowdowns that another card has confirmed, which are not the card's doing.
+    """
+    changes, slowdowns = defaultdict(list), defaultdict[str, int](int)
+    total = 0
+    for series, timing in now.timings.items():
+        entry = verdicts[series]
+        card = now.card_of(timing) or (timing.shard and f"the card that ran {timing.shard}")
+        if entry.baseline_ns and card:
+            changes[card].append(timing.ns / entry.baseline_ns - 1)
+            if entry.verdict == "regressed" or entry.recheck:
+                total += 1
+                slowdowns[card] += series not in slow_elsewhere
+    for card, count in slowdowns.items():
+        others = [change for other, found in changes.items() if other != card for change in found]
+        shared = count >= max(2, _SHARE_ON_ONE_CARD * total)
+        if shared and others and median(others) < min_change <= (typical := median(changes[card])):
+            return (
+                f"It is the card: {count} of {total} slowdowns were measured on {card}, whose shapes are "
+                f"{typical:.1%} slower while those of the other cards are not. Check its clocks and cooling."
+            )
+    return None

@@ -1,0 +1,1 @@
+"""Examine a host, and try the whole pipeline on it."""

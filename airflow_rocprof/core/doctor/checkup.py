@@ -1,0 +1,130 @@
+"""Checks of a host: those that one run needs, or all of them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from airflow_rocprof.core.devices.discover import access_problems, select_devices, selection_problems
+from airflow_rocprof.core.devices.lease import lease_problems
+from airflow_rocprof.core.model.device import DeviceSelection
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.tools import Tools, find_version, rocm_release
+from airflow_rocprof.core.profilers import make_profiler
+from airflow_rocprof.core.profilers.base import Profiler, recorder_name
+from airflow_rocprof.core.profilers.rocprof_compute.installed import smi_problems
+from airflow_rocprof.core.profiling import checks
+from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.profiling.setup import ShardSetup, choose_profiler, tools_of
+from airflow_rocprof.core.util.errors import Problem
+from airflow_rocprof.core.workloads import make_workload
+
+_PROFILER_PROGRAMS = {
+    "rocprofv3": ("rocprofv3",),
+    "rocprof-compute": ("rocprof-compute", "omniperf"),
+    "rocprof-sys": ("rocprof-sys-run",),
+}
+
+
+@dataclass
+class Checkup:
+    notes: list[str] = field(default_factory=list)
+    """What is in order, and which optional tools are absent."""
+    problems: list[Problem] = field(default_factory=list)
+    workloads: list[str] = field(default_factory=list)
+    """Those that can run here, the quickest to start first."""
+    can_profile: bool = True
+    """Whether the problems, if any, concern only tools that the request does not use."""
+
+    def add(self, subject: str, detail: str, problems: list[Problem], *, needed: bool = True) -> None:
+        self.can_profile &= not (needed and problems)
+        self.notes.append(f"{subject}: {'not in order' if problems else detail}")
+        self.problems += [problem for problem in problems if problem not in self.problems]
+
+
+def check_host(request: ProfileRequest, settings: Settings) -> list[Problem]:
+    """What would keep this request from running here. A bad argument or shard raises ``InputError``."""
+    return checks.host_problems(ShardSetup.of(request, settings))
+
+
+def examine(request: ProfileRequest, settings: Settings) -> Checkup:
+    """Check the host, what the request names, and every other tool of ours that is installed or set up."""
+    checkup = Checkup()
+    selection = DeviceSelection.parse(request.devices)
+    profiler = choose_profiler(request, settings)
+    _examine_devices(checkup, selection, settings)
+    scratch = settings.scratch_root
+    problems = checks.folder_problems([scratch])
+    free = 0 if problems else checks.free_bytes(scratch)
+    checkup.add("Scratch folder", f"{scratch}, {free / 1e9:,.0f} GB free", problems)
+    _examine_profilers(checkup, request, profiler, settings)
+    if request.shard:
+        setup = ShardSetup.of(request, settings)
+        checkup.add(
+            f"Workload {setup.workload.name}", f"can run {request.shard}", checks.host_problems(setup)
+        )
+        checkup.workloads.append(setup.workload.name)
+    else:
+        _examine_workloads(checkup, request, profiler, settings)
+    return checkup
+
+
+def _examine_devices(checkup: Checkup, selection: DeviceSelection, settings: Settings) -> None:
+    problems = selection_problems(selection, settings)
+    devices = [] if problems else select_devices(selection, settings)
+    if selection.kind == "gpu":
+        problems += access_problems(settings)
+    models = ", ".join(sorted({device.model for device in devices}))
+    checkup.add("Devices", f"{len(devices)} of {models}", list(dict.fromkeys(problems)))
+    checkup.add("Lease folder", settings.lease_dir, lease_problems(devices, Path(settings.lease_dir)))
+
+
+def _examine_profilers(
+    checkup: Checkup, request: ProfileRequest, chosen: Profiler, settings: Settings
+) -> None:
+    tools = tools_of(request.build, request, settings)
+    others = [] if request.profiler or not chosen.passes else _PROFILER_PROGRAMS
+    for name in dict.fromkeys([chosen.name, *others]):
+        found = (tools.find(program) for program in _PROFILER_PROGRAMS.get(name, ()))
+        program = next(filter(None, found), None)
+        if name != chosen.name and not program:
+            checkup.notes.append(f"Profiler {name}: not installed (optional)")
+            continue
+        profiler = chosen if name == chosen.name else make_profiler(name, {}, settings)
+        detail = _describe(program, tools) if program else "ready"
+        problems = profiler.check(tools)
+        if name == "rocprof-compute":
+            problems += smi_problems(tools)
+        checkup.add(f"Profiler {name}", detail, problems, needed=profiler is chosen)
+
+
+def _examine_workloads(
+    checkup: Checkup, request: ProfileRequest, profiler: Profiler, settings: Settings
+) -> None:
+    tools = tools_of(request.build, request, settings)
+    kind = DeviceSelection.parse(request.devices).kind
+    present = {
+        "hipblaslt-bench": tools.find("hipblaslt-bench"),
+        "rocblas-bench": tools.find("rocblas-bench"),
+        "gemm": tools.settings.torch_python,
+        "tensile": tools.settings.tensile_path or tools.settings.tensile_client,
+    }
+    if request.workload or kind == "cpu":
+        present = {request.workload or "gemm": "ready"}
+    for name, detail in present.items():
+        if not detail:
+            checkup.notes.append(f"Workload {name}: not installed or not set up (optional)")
+            continue
+        workload = make_workload(name, request.workload_options if len(present) == 1 else {})
+        problems = workload.check(kind, tools, recorded_by=recorder_name(profiler))
+        checkup.add(f"Workload {name}", detail, problems, needed=False)
+        if not problems:
+            checkup.workloads.append(name)
+
+
+def _describe(program: str, tools: Tools) -> str:
+    answer = tools.ask([program, "--version"])
+    parts = [program]
+    if version := find_version(r"(?<!\w)(?:version:?|rocprof-sys-run)", answer.text):
+        parts.append(f"version {version}")
+    if release := find_version("rocm_version:", answer.text) or rocm_release(program):
+        parts.append(f"ROCm {release}")
+    return ", ".join(parts)

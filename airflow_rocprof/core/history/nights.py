@@ -1,0 +1,118 @@
+"""One run's timings, boiled down to one value per shape, from a package, a CSV or shard results."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from airflow_rocprof.core.benchmarks import read_benchmark
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
+from airflow_rocprof.core.model.plan import PLAN_FILE, Plan
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult
+from airflow_rocprof.core.model.timings import (
+    Series,
+    Setup,
+    nightly_timings,
+    package_timings,
+    series_of,
+    without_missing,
+)
+from airflow_rocprof.core.model.verdicts import ShapeVerdict
+from airflow_rocprof.core.util.checksums import file_checksum
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.errors import InputError
+
+ACCEPTED_SUFFIX = ".accepted"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Night:
+    timings: Mapping[Series, Measurement]
+    missing: Sequence[Shape] | None = None
+    """Planned but not measured. None when nothing says what was planned."""
+    shards: Mapping[str, ShardResult] = field(default_factory=dict)
+    benchmark: str | None = None
+    exceptions: Mapping[Series, ShapeVerdict] | None = None
+    """The stored verdicts that are regressed, improved or missing. None if the night was never judged."""
+    accepted: bool = False
+
+    def setups(self) -> list[Setup]:
+        """The most used first."""
+        return [setup for setup, _ in Counter(series.setup for series in self.timings).most_common()]
+
+    def card_of(self, timing: Measurement) -> str | None:
+        result = self.shards.get(timing.shard)
+        return result.device.id if result else None
+
+
+def marker_of(package: Path) -> Path:
+    """A link such as ``latest.rpdb`` has the marker of the package that it points to."""
+    package = package.resolve()
+    return package.with_name(package.name + ACCEPTED_SUFFIX)
+
+
+def read_night(path: Path) -> Night:
+    """A package, a CSV or one shard result."""
+    if not path.is_dir():
+        night = Night(timings=nightly_timings(read_measurements(path)))
+    elif (path / MANIFEST_FILE).exists():
+        night = _read_package(path)
+    elif (path / RESULT_FILE).exists():
+        night = read_shard_results([path])
+    else:
+        raise InputError(f"{path} is not a package with measurements: it has no {MANIFEST_FILE}.")
+    return dataclasses.replace(night, accepted=marker_of(path).exists())
+
+
+def _read_package(path: Path) -> Night:
+    """Only the manifest and the measurements are read."""
+    manifest = read_document(Manifest, path / MANIFEST_FILE)
+    rows = read_measurements(path)
+    _check_measurements(path, manifest)
+    missing = list(dict.fromkeys(entry.shape for entry in manifest.missing))
+    verdicts = manifest.comparison.verdicts if manifest.comparison else []
+    exceptions = {series_of(e): e for e in verdicts if e.verdict in ("regressed", "improved", "missing")}
+    return Night(
+        timings=package_timings(rows, manifest),
+        missing=missing if manifest.benchmark or manifest.shards else None,
+        shards={
+            record.name: record.result for record in manifest.shards if record.result and not record.recheck
+        },
+        benchmark=manifest.benchmark.name if manifest.benchmark else None,
+        exceptions=exceptions if manifest.comparison else None,
+    )
+
+
+def read_shard_results(folders: Sequence[Path], plan_dir: Path | None = None) -> Night:
+    """A run that is not packaged yet. With the plan, a shard that left no result counts as missing."""
+    results, rows = {}, []
+    for folder in folders:
+        result = read_document(ShardResult, folder / RESULT_FILE)
+        results[result.name] = result
+        rows += [replace(row, shard=result.name) for row in read_measurements(folder)]
+    missing = [entry.shape for result in results.values() for entry in result.missing]
+    plan = read_document(Plan, plan_dir / PLAN_FILE) if plan_dir else None
+    if plan and plan_dir:
+        measured = {(row.shard, row.shape) for row in rows}
+        for shard in plan.shards:
+            planned = read_benchmark(plan_dir / shard.file).shapes()
+            missing += [shape for shape in planned if (shard.name, shape) not in measured]
+    return Night(
+        timings=without_missing(missing, nightly_timings(rows)),
+        missing=list(dict.fromkeys(missing)),
+        shards=results,
+        benchmark=plan.benchmark.name if plan else None,
+    )
+
+
+def _check_measurements(package: Path, manifest: Manifest) -> None:
+    digest = file_checksum(package / MEASUREMENTS_FILE)
+    if digest != manifest.checksums.get(MEASUREMENTS_FILE, digest):
+        raise InputError(
+            f"{package / MEASUREMENTS_FILE} is damaged: it differs from the manifest's checksum."
+        )

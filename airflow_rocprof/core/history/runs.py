@@ -1,0 +1,93 @@
+"""A run and its past. Every command and every task finds them here."""
+
+import logging
+
+from airflow_rocprof.core.history.layout import is_night_name, time_in_name
+from airflow_rocprof.core.history.nights import Night, read_shard_results
+from airflow_rocprof.core.history.sources import (
+    Source,
+    earlier_packages,
+    find_sources,
+    is_earlier,
+    oldest_first,
+    read_source,
+    source_at,
+)
+from airflow_rocprof.core.history.window import History, read_history
+from airflow_rocprof.core.model.device import DeviceKind
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
+from airflow_rocprof.core.model.shard_result import RESULT_FILE
+from airflow_rocprof.core.profiling.stored_results import fetch_results
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import Inputs, Location, flatten, join, name_of, parent_of
+from airflow_rocprof.core.util.store import Store
+
+log = logging.getLogger(__name__)
+
+_PACKAGES_TRIED_FOR_TIMINGS = 10
+
+
+def fetch_run(store: Store, location: Location, plan_dir: Location | None = None) -> Night:
+    """A package, a CSV, one shard result or a folder of them."""
+    names = store.list_names(location)
+    is_a_file = not names and not plan_dir and store.exists(location)
+    if is_a_file or MANIFEST_FILE in names or is_night_name(name_of(location)):
+        return read_source(source_at(store, location))
+    if RESULT_FILE in names:
+        folders = [source_at(store, location).fetch()]
+    else:
+        folders = fetch_results(store, location, plan_dir, databases=False)
+    if not folders and not plan_dir:
+        raise InputError(f"{location} is no package, no .csv file and no folder of shard results.")
+    return read_shard_results(folders, store.fetch(plan_dir) if plan_dir else None)
+
+
+def fetch_history(
+    store: Store, baseline: Inputs, current: Night, *, own: Location, window: int, may_be_absent: bool = True
+) -> History:
+    """The nights in ``baseline`` that a run is held against.
+
+    :param own: The run's package, which need not exist yet. The later packages beside it are left out.
+    :param may_be_absent: As for ``find_sources``.
+    """
+    sources, itself = find_sources(store, baseline, may_be_absent=may_be_absent), source_at(store, own)
+    named = {source_at(store, given).location for given in flatten(baseline)}
+    past = oldest_first(
+        [each for each in sources if each.location in named or _is_past(each, itself)], itself
+    )
+    if current.accepted and any(source.location == itself.location for source in sources):
+        past.append(itself)  # It is the normal now, so the same comparison turns green.
+    return read_history(current, past, window)
+
+
+def _is_past(source: Source, own: Source) -> bool:
+    """Only a run's key can tell that a package is this run's copy, or comes later in its history."""
+    if not time_in_name(own.name):
+        return True
+    is_beside = parent_of(source.location) == parent_of(own.location)
+    return is_earlier(source.name, own.name) if is_beside else source.name != own.name
+
+
+def fetch_rechecks(store: Store, folder: Location) -> list[Night]:
+    """Second measurements, oldest first, since a cleared run may have left some of its earlier try."""
+    nights = []
+    for result in fetch_results(store, folder, None, databases=False):
+        try:
+            nights.append(read_shard_results([result]))
+        except InputError as error:
+            log.warning("Skipped the second measurement %s: %s", result.name, error)
+    return sorted(nights, key=lambda night: [shard.finished_at for shard in night.shards.values()])
+
+
+def last_timings(store: Store, history: Location, package: Location, kind: DeviceKind) -> str | None:
+    """The last package with timings from this kind of device: a CPU's would misplan a night of GPUs."""
+    for earlier in reversed(earlier_packages(store, history, before=package)[-_PACKAGES_TRIED_FOR_TIMINGS:]):
+        try:
+            manifest = read_document(Manifest, store.fetch(join(earlier, MANIFEST_FILE)))
+        except InputError:
+            continue  # The comparison warns of damaged packages.
+        results = [record.result for record in manifest.shards if record.result]
+        if any(result.measured_shapes and result.device.kind == kind for result in results):
+            return earlier
+    return None

@@ -1,0 +1,178 @@
+"""The packages and CSVs of a history before they are read, and the order of their nights."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from glob import has_magic
+from pathlib import Path
+
+import msgspec
+
+from airflow_rocprof.core.history.layout import is_night_name, time_in_name
+from airflow_rocprof.core.history.nights import ACCEPTED_SUFFIX, Night, marker_of, read_night
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.model.shard_result import RESULT_FILE
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.globbing import matches
+from airflow_rocprof.core.util.locations import (
+    Inputs,
+    Location,
+    flatten,
+    join,
+    local_path,
+    name_of,
+    parent_of,
+)
+from airflow_rocprof.core.util.store import Store
+
+_REQUESTS_AT_ONCE = 8
+
+
+class _Dated(msgspec.Struct):
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Source:
+    location: str
+    fetch: Callable[[], Path]
+    """Gives a local path with the marker, if any, beside it. Called only when the night is needed."""
+    by_name: bool = True
+    """False for one that was found in a folder, where it may be of another benchmark."""
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.location)
+
+
+def source_at(store: Store, location: Location, *, by_name: bool = True) -> Source:
+    """A package's own CSV stands for the package, so that its verdicts and its marker count."""
+    local = local_path(location)
+    text = os.path.realpath(local) if local else str(location).rstrip("/")
+    if name_of(text) == MEASUREMENTS_FILE and store.exists(join(parent_of(text), MANIFEST_FILE)):
+        text = parent_of(text)
+    return Source(text, cache(lambda: Path(text) if local else _download(store, text)), by_name)
+
+
+def _download(store: Store, uri: str) -> Path:
+    """Of a package, only what a comparison reads."""
+    copy = store.draft(uri)
+    if names := store.list_names(uri):
+        copy.mkdir()
+        for name in {MANIFEST_FILE, RESULT_FILE, MEASUREMENTS_FILE} & set(names):
+            store.fetch(join(uri, name)).rename(copy / name)
+    elif store.exists(uri):
+        store.fetch(uri).rename(copy)
+    if store.exists(uri + ACCEPTED_SUFFIX):
+        store.fetch(uri + ACCEPTED_SUFFIX).rename(marker_of(copy))
+    return copy
+
+
+def find_sources(store: Store, baseline: Inputs, *, may_be_absent: bool = False) -> list[Source]:
+    """The nights in packages, CSVs, folders of them, a results root, and glob patterns.
+
+    :param may_be_absent: A folder that is not there, or a pattern without a match, is a first run's history.
+    """
+    sources = []
+    for given in flatten(baseline):
+        found = matches(store, given)
+        is_a_night = is_night_name(name_of(given)) and not has_magic(str(given))
+        if not found and (is_a_night or not may_be_absent):
+            raise InputError(f"The baseline {given} does not exist.")
+        for location in found:
+            if location.endswith(ACCEPTED_SUFFIX):
+                continue
+            if _is_one_night(store, location):
+                sources.append(source_at(store, location))
+            else:
+                sources += [source_at(store, night, by_name=False) for night in _nights_in(store, location)]
+    return sources
+
+
+def _is_one_night(store: Store, location: str) -> bool:
+    if is_night_name(name_of(location)):
+        return True
+    names = store.list_names(location)
+    return bool({MANIFEST_FILE, RESULT_FILE} & set(names)) if names else not store.place(location).is_dir()
+
+
+def _nights_in(store: Store, folder: str) -> list[str]:
+    """A results root, which has a folder per benchmark, must not pass for the history of a first run."""
+    if nights := [join(folder, name) for name in store.list_names(folder) if is_night_name(name)]:
+        return nights
+    histories = sorted(
+        {parent_of(package) for package in matches(store, join(folder, f"*/*{PACKAGE_SUFFIX}"))}
+    )
+    if len(histories) > 1:
+        names = ", ".join(map(name_of, histories))
+        raise InputError(f"{folder} holds the histories of several benchmarks. Name one of them: {names}.")
+    return _nights_in(store, histories[0]) if histories else []
+
+
+def earlier_packages(store: Store, history_folder: Location, before: Location | None = None) -> list[str]:
+    """The whole packages in a folder, oldest first, without the package ``before`` and later ones."""
+    names = sorted(
+        (name for name in store.list_names(history_folder) if name.endswith(PACKAGE_SUFFIX)), key=_age
+    )
+    packages = [
+        join(history_folder, name) for name in names if not before or is_earlier(name, name_of(before))
+    ]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        whole = pool.map(store.exists, (join(package, MANIFEST_FILE) for package in packages))
+        return [package for package, is_whole in zip(packages, whole, strict=True) if is_whole]
+
+
+def is_earlier(name: str, own_name: str) -> bool:
+    """As far as the names of two packages tell."""
+    return _age(name) < _age(own_name) if time_in_name(own_name) else name != own_name
+
+
+def _age(name: str) -> tuple[datetime, str]:
+    """A package that no run has named was put there to start the history."""
+    return time_in_name(name) or datetime.min.replace(tzinfo=UTC), name
+
+
+def read_source(source: Source) -> Night:
+    path = source.fetch()
+    try:
+        return read_night(path)
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), source.location)) from error
+
+
+def oldest_first(sources: Sequence[Source], current: Source | None = None) -> list[Source]:
+    """Put the nights in order. If the current one is among them, it is dropped with all known to be later."""
+    unique = list({source.location: source for source in sources}.values())
+    locations = [source.location for source in unique]
+    if locations == sorted(locations):
+        # That is a glob's order, in which night10 comes before night2.
+        unique.sort(key=lambda source: _natural_key(source.location))
+    dates = {source.location: date for source in unique if (date := _date_of(source))}
+    # Packages go by their dates. CSVs have none, and keep their places.
+    by_date = iter(sorted((s for s in unique if s.location in dates), key=lambda s: dates[s.location]))
+    ordered = [next(by_date) if source.location in dates else source for source in unique]
+    if current is None or current.location not in locations:
+        return ordered
+    now = dates.get(current.location)
+    later = {location for location, date in dates.items() if now and date > now}
+    return [source for source in ordered if source.location not in {current.location, *later}]
+
+
+def _natural_key(text: str) -> list[str]:
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
+
+
+def _date_of(source: Source) -> datetime | None:
+    if named := time_in_name(source.name):
+        return named
+    try:
+        content = (source.fetch() / MANIFEST_FILE).read_bytes()
+        return msgspec.json.decode(content, type=_Dated).created_at.astimezone(UTC)
+    except (OSError, InputError, msgspec.DecodeError):
+        return None  # A CSV, or a damaged package that reading it will report.

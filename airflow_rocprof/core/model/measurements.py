@@ -1,0 +1,111 @@
+"""``measurements.csv``: one row per timing. We write it, and users bring their own."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from airflow_rocprof.core.model.shape_fields import shape_of_row, whole_number
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util import spreadsheet
+from airflow_rocprof.core.util.csv_table import RowError, Table, cell_value
+from airflow_rocprof.core.util.errors import InputError
+
+MEASUREMENTS_FILE = "measurements.csv"
+_REQUIRED = ("data_type", "transpose_a", "transpose_b", "m", "n", "batch", "k", "ns")
+_COLUMNS = (
+    *(*_REQUIRED, "problem_key", "kernel", "call_count", "device_model", "method", "shard"),
+    *("solution", "build", "round"),
+)
+_LABELS = tuple(name for name in _COLUMNS if name != "ns")
+_TEXTS = ("kernel", "device_model", "method", "shard", "solution", "build")
+_COUNTS = ("call_count", "round")
+_SHAPE_COLUMNS = _REQUIRED[:-1]
+_BLANKS = ("", "-", "na", "n/a", "#n/a", "null", "none")
+
+
+class Measurement(msgspec.Struct, frozen=True, gc=False):
+    shape: Shape
+    ns: float
+    kernel: str = ""
+    call_count: int | None = None
+    device_model: str = ""
+    method: str = ""
+    shard: str = ""
+    solution: str = ""
+    """The library's index of the solution that ran. It holds for one build."""
+    build: str = ""
+    round: int | None = None
+    """Counts from 1, where builds take turns."""
+
+
+def is_valid_time(ns: float) -> bool:
+    return math.isfinite(ns) and ns > 0
+
+
+def write_measurements(measurements: Iterable[Measurement], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(_COLUMNS)
+        for row in measurements:
+            cells = itemgetter(*_COLUMNS)(msgspec.structs.asdict(row) | msgspec.structs.asdict(row.shape))
+            writer.writerow(map(spreadsheet.escape, cells))
+
+
+def read_measurements(path: Path) -> list[Measurement]:
+    """The rows of a CSV, or of the one in a package or a shard result, without those that have no time."""
+    if path.is_dir():
+        path /= MEASUREMENTS_FILE
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            return [row for row in _read_rows(file, path) if is_valid_time(row.ns)]
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+
+
+def _read_rows(lines: Iterator[str], path: Path) -> Iterator[Measurement]:
+    table = Table(lines, path, _meaning, _REQUIRED, kind="measurements")
+    places = {column: position for position, column in table.columns.items()}
+    width, least_width = len(table.header), 1 + max(places[name] for name in _REQUIRED)
+    # An absent column points at the empty cell that each row gets at its end.
+    labels_of = itemgetter(*(places.get(name, -1) for name in _LABELS))
+    with table.naming_the_line():
+        for cells in table.rows():
+            if len(cells) < least_width:
+                raise RowError(f"the row has {len(cells)} cells, and the header {width}.")
+            cells += [""] * max(1, width + 1 - len(cells))
+            if (ns := cells[places["ns"]]).lower() not in (*_BLANKS, "ns"):
+                yield msgspec.structs.replace(_without_time(labels_of(cells)), ns=table.number("ns", ns))
+
+
+def _meaning(name: str, header: Sequence[str]) -> str | None:
+    column = re.sub(r"[\s-]+", "_", name.strip().strip('"').strip().lower())
+    return column if column in _COLUMNS else None
+
+
+@lru_cache(maxsize=1)  # A repeat differs from the row before it in its time alone.
+def _without_time(labels: tuple[str, ...]) -> Measurement:
+    cells = dict(zip(_LABELS, labels, strict=True))
+    if empty := [name for name in _SHAPE_COLUMNS if not cells[name]]:
+        raise RowError(f"{empty[0]} is empty.")
+    shape = shape_of_row({name: cell_value(_text(cells[name])) for name in _SHAPE_COLUMNS}, least=0)
+    counts = {name: cell_value(cells[name]) for name in _COUNTS if cells[name].lower() not in _BLANKS}
+    others: dict[str, Any] = {name: _text(cells[name]) for name in _TEXTS}
+    others |= {name: whole_number(counts, name) for name in counts}
+    return Measurement(
+        msgspec.structs.replace(shape, problem_key=_text(cells["problem_key"])), math.nan, **others
+    )
+
+
+@lru_cache(maxsize=4096)
+def _text(cell: str) -> str:
+    """Cached, so that the many rows with one kernel name share one string."""
+    return cell[1:] if spreadsheet.is_escaped(cell) else cell.replace("\xa0", " ").strip()

@@ -1,0 +1,115 @@
+"""A shard result: the folder that one profile run leaves, good or failed.
+
+``result.json`` is published last, so a folder without it is no result. Beside it are ``measurements.csv``,
+``output.log``, the workload's raw results in ``out/`` and the profiler's in ``profile/``.
+"""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.documents import Document
+
+RESULT_FILE = "result.json"
+LOG_FILE = "output.log"
+
+
+class MissingShape(msgspec.Struct, frozen=True):
+    shape: Shape
+    shard: str
+    reason: str
+
+
+class KernelResources(msgspec.Struct, frozen=True):
+    vgprs: int | None = None
+    accum_vgprs: int | None = None
+    sgprs: int | None = None
+    lds_bytes: int | None = None
+    scratch_bytes: int | None = None
+
+
+class EarlierTry(msgspec.Struct, frozen=True):
+    """A failed try at the same request. The end of its log is ``tries/NUMBER.log``."""
+
+    number: int
+    device: str
+    error: str
+    started_at: datetime
+
+
+class BuildRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A build as it was found on the host that ran it."""
+
+    name: str = ""
+    labels: dict[str, str] = {}
+    env: dict[str, str] = {}
+    """What the user set. A value that is not on the allow-list is withheld."""
+    launcher: list[str] = []
+    programs: dict[str, str] = {}
+    """The path of each program, by its name."""
+    checksums: dict[str, str] = {}
+    """SHA-256 of the programs, and of the libraries and tuning files that the build names, by path."""
+    versions: dict[str, str] = {}
+    """What its programs printed."""
+    digest: str = ""
+    """Equal for builds with the same programs, libraries and variables, whatever their names and places."""
+
+    def __str__(self) -> str:
+        labels = ", ".join(f"{name}={value}" for name, value in self.labels.items())
+        return f"{self.name} ({labels})" if self.name and labels else self.name or labels or "default"
+
+
+class ShardResult(Document, kw_only=True):
+    format_version: int = 1
+    name: str
+    status: Literal["complete", "failed"]
+    error: str = ""
+    """The cause in a sentence or two, when failed."""
+    log_tail: str = ""
+    """The end of the log, when failed."""
+    retryable: bool = True
+    exit_status: int | None = None
+    """The command's, or minus the signal that killed it. None if it had to be stopped."""
+    earlier_tries: list[EarlierTry] = []
+    fingerprint: str = ""
+    """Digest of the shard, the build and what was asked for. A complete result of the same is not redone."""
+    device: Device
+    device_state: dict[str, str] = {}
+    """Clocks and partition mode, as read during the run."""
+    workload: str
+    profiler: str
+    command: list[str]
+    commands: list[list[str]] = []
+    """The command line of each program that ``command`` started, with the profiler and the launcher."""
+    builds: list[BuildRecord] = []
+    """One, unless builds took turns."""
+    workload_options: dict[str, Any] = {}
+    profiler_options: dict[str, Any] = {}
+    """Both with their defaults filled in."""
+    started_at: datetime
+    finished_at: datetime
+    wait_seconds: float = 0.0
+    """Time spent waiting for a device, before ``started_at``."""
+    compile_seconds: float | None = None
+    versions: dict[str, str] = {}
+    overrides: dict[str, str] = {}
+    """Settings of the shard that the workload changed for this run."""
+    databases: list[str] = []
+    """The sound rocpd databases, relative to the folder."""
+    kernels: dict[str, KernelResources] = {}
+    """By the name that the measurements' ``kernel`` column uses."""
+    measured_shapes: int = 0
+    missing: list[MissingShape] = []
+
+    def failure_message(self) -> str:
+        message = f"Shard {self.name} failed: {self.error} It ran on {self.device} of {self.device.host}."
+        return f"{message}\nThe end of its log:\n{self.log_tail}" if self.log_tail else message
+
+
+def is_shard_result(folder: Path) -> bool:
+    """Other tools write a ``result.json`` too."""
+    return (folder / RESULT_FILE).is_file() and b'"format_version"' in (folder / RESULT_FILE).read_bytes()

@@ -1,0 +1,1 @@
+"""Estimate a benchmark, balance it, and write its shards."""

@@ -1,0 +1,135 @@
+"""Cut a benchmark into shards and write them with their plan."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
+from airflow_rocprof.core.model.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.planning.cuts import Shard, cut, shard_seconds
+from airflow_rocprof.core.planning.estimate import Estimator
+from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.shard_folder import ShardFolder, install
+from airflow_rocprof.core.planning.work import Portion, find_lots, render
+from airflow_rocprof.core.util.checksums import checksum, file_checksum
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import staged
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.core.util.memory import collector_paused
+from airflow_rocprof.core.util.store import LOCAL, Store
+
+log = logging.getLogger(__name__)
+
+
+class Timings(NamedTuple):
+    name: str
+    measurements: Sequence[Measurement]
+
+    @classmethod
+    def read(cls, location: Location, store: Store = LOCAL) -> "Timings":
+        """From a package or a CSV of measurements."""
+        path = store.fetch(location, only=lambda name: name == MEASUREMENTS_FILE)
+        if not (measurements := read_measurements(path)):
+            log.warning("%s has no measurements, so the estimates come from the model.", location)
+        return cls(path.resolve().name, measurements)
+
+
+class Split(NamedTuple):
+    plan: Plan
+    files: dict[str, bytes]
+    """The content of each shard, by its file's name."""
+
+
+def split_benchmark(
+    benchmark: Location,
+    out: Location,
+    options: SplitOptions,
+    timings: Timings | None = None,
+    *,
+    store: Store = LOCAL,
+    check: Callable[[Plan], None] = lambda plan: None,
+) -> Plan:
+    """Split a benchmark into the folder ``out``. If the input or ``check`` fails, nothing is written."""
+    plan, files = plan_split(store.fetch(benchmark), options, timings)
+    check(plan)
+    folder = ShardFolder(out, store)
+    install(plan, files, folder, keep=folder.name_inside(benchmark))
+    return plan
+
+
+@collector_paused()
+def plan_split(benchmark: Path, options: SplitOptions, timings: Timings | None = None) -> Split:
+    """Make the shards and their plan, and write nothing."""
+    source = read_benchmark(benchmark)
+    estimator = Estimator(timings.measurements if timings else ())
+    name = options.name or benchmark.stem
+    devices = options.device_numbers
+    planned, files = [], {}
+    for index, shard in enumerate(cut(find_lots(source, estimator, options), options)):
+        file = f"{options.shard_name(name, index)}.{'csv' if source.format == 'csv' else 'yaml'}"
+        device = devices[index] if devices else None
+        files[file] = render(source, shard, device).encode()
+        record = _record(shard, file, estimator, options)
+        planned.append(replace(record, device=device, sha256=checksum(files[file])))
+    if idle := ", ".join(map(str, devices[len(planned) :])):
+        log.warning("There is too little to share, so these devices get no shard: %s.", idle)
+    plan = Plan(
+        benchmark=_describe(benchmark, name, source),
+        shards=planned,
+        balance=_balance([shard.estimated_seconds for shard in planned]),
+        timings=timings.name if timings and timings.measurements else None,
+        empty_groups=_empty_groups(source),
+        skipped_lines=source.skipped_lines if isinstance(source, GemmList) else 0,
+    )
+    return Split(plan, files)
+
+
+def write_subset(source: Benchmark, shapes: Collection[Shape], out: Path) -> None:
+    """Write a benchmark of these shapes and those launched with them, with every group that runs them."""
+    wanted = set(shapes)
+    portions = [
+        Portion(lot, range(len(lot.shapes)) if lot.group and lot.group.is_one_launch else sizes)
+        for lot in find_lots(source, Estimator(), SplitOptions(shards=1))
+        if (sizes := [index for index, shape in enumerate(lot.shapes) if shape in wanted])
+    ]
+    if not portions:
+        raise InputError("The benchmark has none of the shapes that were asked for.")
+    with staged(out) as draft:
+        draft.write_text(render(source, portions), encoding="utf-8")
+
+
+def _record(shard: Shard, file: str, estimator: Estimator, options: SplitOptions) -> PlannedShard:
+    # Several parts of one group's kernels may bring the same size.
+    shapes = {(lot.group, size): lot.shapes[size] for lot, sizes in shard for size in sizes}.values()
+    return PlannedShard(
+        name=file.rpartition(".")[0],
+        file=file,
+        sizes=len(shapes),
+        kernels=sum(lot.kernel_count for lot, _ in shard if lot.kernels),
+        estimated_seconds=_rounded(shard_seconds(shard, options)),
+        compile_seconds=_rounded(sum(lot.setup_seconds for lot, _ in shard)),
+        estimate_sources=dict(sorted(Counter(map(estimator.source, shapes)).items())),
+    )
+
+
+def _rounded(seconds: float) -> float:
+    return float(f"{seconds:.6g}")
+
+
+def _balance(seconds: Sequence[float]) -> float:
+    return round(max(seconds) * len(seconds) / sum(seconds), 4) if any(seconds) else 1.0
+
+
+def _describe(path: Path, name: str, source: Benchmark) -> BenchmarkInfo:
+    return BenchmarkInfo(name=name, file=path.name, format=source.format, sha256=file_checksum(path))
+
+
+def _empty_groups(source: Benchmark) -> list[EmptyGroup]:
+    groups = [] if isinstance(source, GemmList) else source.groups
+    return [EmptyGroup(group.problem, group.index) for group in groups if not group.sizes]

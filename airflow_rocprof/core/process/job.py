@@ -1,0 +1,68 @@
+"""One turn of one build on one device: what its workload, its profiler and its supervisor are told."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.process.tools import Tools
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    """Variables on top of the job's environment."""
+    speaker: str = ""
+    """The outside program that answers for the command. Its name goes before each line of standard error."""
+    output: Path | None = None
+    """The file that must get the program's standard output, whole and unchanged."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    shard: Path | None
+    device: Device
+    cores: Sequence[int]
+    """This job's share of the host's cores."""
+    lease: int | None
+    """The descriptor that holds the device. The command's processes inherit it."""
+    tools: Tools
+    environment: Mapping[str, str]
+    """All that the command receives: the allow-listed variables, the build's own and the device mask."""
+    profiler: "Callable[[Command, Job], Command] | None"
+    """Puts the profiler around a command. None if nothing records."""
+    cwd: Path
+    work_dir: Path
+    """It is thrown away, so builds belong here."""
+    out_dir: Path
+    """The workload's raw results, ``{out}`` to a command. Kept in the shard result."""
+    profile_dir: Path
+    """The profiler's output. Kept in the shard result."""
+    log_file: Path
+    """The command's standard output and error."""
+    timeout: float | None = None
+    silence_timeout: float | None = None
+    commands: list[list[str]] = field(default_factory=list)
+    """The command lines that were made for it, which the result records."""
+
+    def wrap(self, command: Command, *, profiled: bool = True, launched: bool = True) -> Command:
+        """A program's command with the profiler around it, and the build's launcher in front of both.
+
+        :param launched: False for a program that another one starts, and that is behind the launcher already.
+        """
+        wrapped = self.profiler(command, self) if profiled and self.profiler else command
+        if launched:
+            wrapped = replace(wrapped, argv=[*self.tools.build.launcher, *wrapped.argv])
+        self.commands.append(wrapped.argv)
+        if not set(command.argv) <= set(wrapped.argv):  # The profiler has hidden the program in a script.
+            self.commands.append(command.argv)
+        return wrapped
+
+    def part(self, number: int) -> "Job":
+        """For one of several profiled commands: this job with work and profile folders of its own."""
+        name = f"{number:03}"
+        part = replace(self, work_dir=self.work_dir / name, profile_dir=self.profile_dir / name)
+        part.work_dir.mkdir(exist_ok=True)
+        part.profile_dir.mkdir(exist_ok=True)
+        return part

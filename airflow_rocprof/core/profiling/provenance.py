@@ -1,0 +1,123 @@
+"""What ran: each build's programs, libraries and variables, without its secrets."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from airflow_rocprof.core.model.shard_result import BuildRecord
+from airflow_rocprof.core.process.environment import is_allowed, sounds_like_a_login
+from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.profiling.setup import ShardSetup
+from airflow_rocprof.core.util.checksums import checksum, file_checksum
+
+WITHHELD = "(withheld)"
+
+_LIBRARIES = ("hipblaslt", "rocblas")
+# The libraries read these, so they count even where the worker's own environment sets them.
+_TUNING_VARIABLES = (
+    *("HIPBLASLT_TENSILE_LIBPATH", "HIPBLASLT_TUNING_OVERRIDE_FILE"),
+    *("ROCBLAS_TENSILE_LIBPATH", "ROCBLAS_TENSILE_GEMM_OVERRIDE_PATH"),
+)
+# These name what a run writes, which is no part of a build.
+_OUTPUT_VARIABLE = re.compile(r"_LOG_|_TUNING_FILE$|_OUTPUT")
+_NO_PART_OF_A_TREE = ("__pycache__", "Tests", "build")
+_SHORTEST_SECRET = 6
+
+
+def describe_build(tools: Tools) -> BuildRecord:
+    """Call it after the host was checked, which is when its programs are found."""
+    build, keep = tools.build, tools.settings.keep_env
+    named = _named_files(tools)
+    checksums = {path: _checksum(Path(path)) for path in (*tools.found.values(), *named)}
+    # A copy of a file is the same file, and the programs that PATH leads to are known by their checksums.
+    variables = {name: checksums.get(value, value) for name, value in build.env.items() if name != "PATH"}
+    identity = [sorted(checksums.values()), sorted(variables.items()), list(build.launcher)]
+    return BuildRecord(
+        name=build.name,
+        labels=dict(build.labels),
+        env={
+            name: as_text(value) if is_allowed(name, keep) else WITHHELD for name, value in build.env.items()
+        },
+        launcher=without_secrets(build.launcher, tools),
+        programs={as_text(name): as_text(path) for name, path in tools.found.items()},
+        checksums={as_text(path): digest for path, digest in checksums.items() if digest},
+        digest=checksum(ascii(identity).encode()),
+    )
+
+
+def fingerprint(setup: ShardSetup, builds: Sequence[BuildRecord]) -> str:
+    """Equal for runs that measure the same thing with the same builds, on any card and within any limits."""
+    request = setup.request
+    what = [request.shard and file_checksum(request.shard), ascii([*request.command, str(request.cwd)])]
+    how = [
+        setup.workload.name,
+        dict(request.workload_options),
+        setup.profiler.name,
+        dict(request.profiler_options),
+    ]
+    where = [setup.selection.kind, request.device_model]
+    with_what = [[build.digest for build in builds], [ascii(tools.build) for tools in setup.builds]]
+    return checksum(msgspec.json.encode([what, how, where, with_what], enc_hook=str, order="deterministic"))
+
+
+def without_secrets(words: Sequence[str], tools: Tools) -> list[str]:
+    """A command line without the values of the variables and the flags that sound like a login."""
+    keep = tools.settings.keep_env
+    private = (value for name, value in tools.environment.items() if _is_secret(name, keep))
+    secrets = [value for value in private if len(value) >= _SHORTEST_SECRET]
+    shown: list[str] = []
+    for before, word in zip(["", *words], words, strict=False):
+        if before.startswith("--") and "=" not in before and _is_secret(before, keep):
+            word = word if word.startswith("-") else WITHHELD
+        names = (found for found in re.finditer(r"([\w-]+)=", word) if _is_secret(found[1], keep))
+        if assignment := next(names, None):
+            word = word[: assignment.end()] + WITHHELD
+        for secret in secrets:
+            word = word.replace(secret, WITHHELD)
+        shown.append(as_text(word))
+    return shown
+
+
+def as_text(word: str) -> str:
+    """JSON cannot hold the stray bytes that an argument or a file name may have."""
+    return word.encode(errors="replace").decode()
+
+
+def _is_secret(name: str, keep: Sequence[str]) -> bool:
+    # A language model's --max-tokens is a count.
+    return sounds_like_a_login(re.sub(r"(?i)tokens|tokenizer|-", "_", name)) and name not in keep
+
+
+def _named_files(tools: Tools) -> list[str]:
+    """The files that the build's variables name, and the GEMM libraries in its library folders."""
+    environment, keep = tools.environment, tools.settings.keep_env
+    found = [environment[name] for name in _TUNING_VARIABLES if name in environment]
+    for name, value in tools.build.env.items():
+        if not _is_secret(name, keep) and not _OUTPUT_VARIABLE.search(name):
+            found += [path for path in value.split(os.pathsep) if os.path.isfile(path)]  # noqa: PTH113
+    folders = [Path(folder) for folder in environment.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
+    for library in _LIBRARIES:
+        # As the loader does, take the first. The library finds its kernels in a folder beside itself.
+        if file := next(
+            (file for folder in folders for file in sorted(folder.glob(f"lib{library}.so*"))), None
+        ):
+            found += [str(file), str(file.with_name(library))]
+    return [path for path in dict.fromkeys(found) if os.path.exists(path)]  # noqa: PTH110 - Path raises for odd text
+
+
+def _checksum(path: Path) -> str:
+    """Of a file, or of the names and the contents of a folder's files. Empty if we may not read it."""
+    try:
+        if not path.is_dir():
+            return file_checksum(path)
+        files: list[Path] = []
+        for parent, folders, names in os.walk(path):
+            folders[:] = [name for name in folders if name not in _NO_PART_OF_A_TREE and name[0] != "."]
+            files += filter(Path.is_file, (Path(parent, name) for name in names))
+        listing = [(str(file.relative_to(path)), file_checksum(file)) for file in sorted(files)]
+        return checksum(ascii(listing).encode())
+    except OSError:
+        return ""

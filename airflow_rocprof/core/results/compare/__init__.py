@@ -1,1 +1,0 @@
-"""Judge a run against its history. Only ``noise``, ``baseline`` and ``judge`` import NumPy."""

@@ -1,0 +1,1 @@
+"""Files, checksums, locations, options and progress: nothing about GPUs."""

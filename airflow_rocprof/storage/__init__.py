@@ -1,0 +1,1 @@
+"""Airflow's object stores as the ``Store`` of ``core``, and a task's workspace. Private."""

@@ -1,0 +1,76 @@
+"""The ``Store`` of a task. Local locations are used in place, and others through a copy in scratch."""
+
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.util.locations import Inputs, Location, flatten, local_path, name_of
+from airflow_rocprof.core.util.store import LOCAL, MARKERS
+from airflow_rocprof.storage import objects
+from airflow_rocprof.storage.mirror import mirror, mirror_inputs
+from airflow_rocprof.storage.remote import TRANSFERS_AT_ONCE, Remote
+
+
+@dataclass(frozen=True)
+class Workspace:
+    settings: Settings
+    scratch: Path
+    _bucket_copies: dict[str, Path] = field(default_factory=dict)
+    """One of each bucket, so that a database that two inputs name is one file here too."""
+
+    exists = staticmethod(objects.exists)
+    list_names = staticmethod(objects.list_names)
+    list_folders = staticmethod(objects.list_folders)
+    list_files = staticmethod(objects.list_files)
+    read_start = staticmethod(objects.read_start)
+    remove = staticmethod(objects.remove)
+
+    def fetch(self, location: Location, only: Callable[[str], bool] = lambda name: True) -> Path:
+        return local_path(location) or mirror(Remote.parse(str(location)), self._new_folder(), only)
+
+    def fetch_inputs(self, inputs: Inputs) -> list[Path]:
+        locations = flatten(inputs)
+        remotes = {str(each): Remote.parse(str(each)) for each in locations if not local_path(each)}
+        roots = [self._copy_of_bucket(remote) for remote in remotes.values()]
+        with ThreadPoolExecutor(TRANSFERS_AT_ONCE) as pool:
+            copies = dict(zip(remotes, pool.map(mirror_inputs, remotes.values(), roots), strict=True))
+        return [path for each in locations for path in copies.get(str(each)) or LOCAL.fetch_inputs(each)]
+
+    def place(self, location: Location) -> Path:
+        if local := local_path(location):
+            return local
+        remote = Remote.parse(str(location))
+        return self._copy_of_bucket(remote) / remote.path
+
+    def draft(self, location: Location) -> Path:
+        return local_path(location) or self._new_folder() / name_of(location)
+
+    def publish(self, draft: Path, location: Location, *, replace_folder: bool = True) -> str:
+        if local_path(location):
+            return LOCAL.publish(draft, location)
+        remote = Remote.parse(str(location))
+        if not draft.is_dir():
+            remote.upload({"": draft})
+            return str(location)
+        sources = {str(path.relative_to(draft)): path for path in draft.rglob("*") if path.is_file()}
+        self.remove(location, None if replace_folder else set(remote.names()) & {*MARKERS} & {*sources})
+        for wave in objects.waves(sources):
+            remote.upload({name: sources[name] for name in wave})
+        return str(location).rstrip("/")
+
+    def in_users_terms(self, message: str) -> str:
+        """A message with the URIs of what it names, in place of the paths of their copies."""
+        for uri, copy in self._bucket_copies.items():
+            message = message.replace(str(copy), uri)
+        return message
+
+    def _copy_of_bucket(self, remote: Remote) -> Path:
+        if remote.bucket_uri not in self._bucket_copies:
+            self._bucket_copies[remote.bucket_uri] = self._new_folder()
+        return self._bucket_copies[remote.bucket_uri]
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))

@@ -1,0 +1,79 @@
+import pytest
+
+from airflow_rocprof.core.packaging import PackageOptions, build_package
+from airflow_rocprof.core.util.errors import InputError
+from tests.core.packaging.samples import dispatches_of, files_of, make_plan, make_result, package
+from tests.profiles import change, leave_in_wal, make_profile, snapshot, write_index
+
+
+def test_only_what_the_package_now_holds_is_removed(tmp_path):
+    inbox = tmp_path / "in"
+    leave_in_wal(make_profile(inbox / "a b#é.db"), "DELETE FROM rocpd_kernel_dispatch{uuid} WHERE id = 1")
+    write_index(inbox / "theirs.rpdb", [make_profile(inbox / "theirs.rpdb/a.db").name])
+    package([make_profile(tmp_path / "b.db")], inbox / "ours")
+    make_result(inbox / "shard", make_plan(tmp_path / "plan", a=[1]) / "a.yaml", files={"out/other.db": ""})
+    (inbox / "notes.txt").touch()
+    (inbox / "shard/mine.txt").touch()
+    (inbox / "shard/empty").mkdir()
+
+    out = package([inbox], tmp_path / "x", move=True)
+
+    assert dispatches_of(out) == [7]
+    assert files_of(inbox) == ["notes.txt", "shard/mine.txt", "shard/out/other.db"]
+    assert (inbox / "shard/empty").is_dir()
+    assert not list(out.rglob("mine.txt"))
+    assert not list(inbox.glob("*.rpdb"))
+
+
+def test_a_source_that_changed_after_it_was_read_stays(tmp_path, caplog):
+    profile = make_profile(tmp_path / "a.db")
+
+    def write_on(package):
+        change(profile, "CREATE TABLE late (value)")
+
+    build_package([profile], tmp_path / "x", options=PackageOptions(move=True), publish=write_on)
+
+    assert profile.exists()
+    assert "a.db has changed" in caplog.text
+
+
+def test_a_retry_after_the_move_returns_the_same_package(tmp_path):
+    profile = make_profile(tmp_path / "in/a.db")
+    out = package([profile, tmp_path / "in"], tmp_path / "x", move=True, origin="task")
+    before = snapshot(out)
+
+    assert snapshot(package([profile, tmp_path / "in"], out, move=True, origin="task")) == before
+
+
+def test_a_retry_that_finds_new_inputs_keeps_those_that_were_moved(tmp_path):
+    make_profile(tmp_path / "a.db")
+    package([tmp_path], tmp_path / "x", move=True, origin="task")
+    late = make_profile(tmp_path / "late.db")
+
+    assert dispatches_of(package([tmp_path], tmp_path / "x", move=True, origin="task")) == [4]
+    assert not late.exists()
+
+
+def test_a_move_is_not_finished_into_a_damaged_package(tmp_path):
+    profile = make_profile(tmp_path / "a.db")
+
+    def fail_after_damage(package):
+        (package / "merged.db").write_bytes(b"")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        build_package([profile], tmp_path / "x", options=PackageOptions(move=True), publish=fail_after_damage)
+
+    with pytest.raises(InputError, match=r"changed: merged\.db"):
+        package([profile], tmp_path / "x", move=True, replace=True)
+    assert profile.exists()
+
+
+def test_a_failed_move_removes_nothing(tmp_path):
+    make_profile(tmp_path / "in/a.db")
+    (tmp_path / "in/b.db").write_text("x")
+    before = snapshot(tmp_path)
+
+    with pytest.raises(InputError, match=r"b\.db"):
+        package([tmp_path / "in"], tmp_path / "x", move=True)
+    assert snapshot(tmp_path) == before

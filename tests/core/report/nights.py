@@ -1,0 +1,109 @@
+"""Made-up packages, with every part that a report can show."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, REPORT_FILE, Manifest, ShardRecord
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, write_measurements
+from airflow_rocprof.core.model.plan import BenchmarkInfo
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shard_result import MissingShape, ShardResult
+from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict
+from airflow_rocprof.core.report import render_report
+from airflow_rocprof.core.util.documents import write_document
+from tests.profiles import make_profile
+
+START = datetime(2026, 3, 1, 2, 0, tzinfo=UTC)
+MODEL = "AMD Instinct MI300X"
+HOSTILE = "</script></style></title><img src=x onerror=window.hacked=1>\"'&amp; {{7*7}} $\\frac{ 名"
+
+
+def shape(m, problem_key="", data_type="s"):
+    return Shape(data_type, 0, 1, m, 1000, 1, 500, problem_key)
+
+
+def gpu(index=0, **fields):
+    defaults = {"kind": "gpu", "key": f"0000:{index:02x}:00.0", "host": "node1", "model": MODEL}
+    return Device(index=index, **defaults | fields)
+
+
+def shard(name, start=0, end=60, *, device=None, planned=None, recheck=False, **fields):
+    defaults = {"status": "complete", "workload": "tensile", "profiler": "rocprofv3", "command": ["Tensile"]}
+    result = ShardResult(
+        name=name,
+        device=device or gpu(),
+        started_at=START + timedelta(seconds=start),
+        finished_at=START + timedelta(seconds=end),
+        **defaults | fields,
+    )
+    return ShardRecord(name=name, estimated_seconds=planned, result=result, recheck=recheck)
+
+
+def judged(of, verdict, change, baseline_ns=100_000.0, **fields):
+    scatter = random.Random(of.m)
+    defaults = {
+        "noise": 0.01,
+        "nights": 20,
+        "history": tuple(baseline_ns * scatter.gauss(1, 0.01) for _ in range(20)),
+    }
+    ns = baseline_ns * (1 + change)
+    return ShapeVerdict(
+        shape=of, verdict=verdict, change=change, ns=ns, baseline_ns=baseline_ns, **defaults | fields
+    )
+
+
+def write_package(folder, measurements=(), *, name="nightly", **fields):
+    """Write the manifest, the measurements and the report. Returns the report's path."""
+    defaults = {
+        "status": "complete",
+        "benchmark": BenchmarkInfo(name=name, file=f"{name}.yaml", format="tensile", sha256="ab" * 32),
+    }
+    manifest = Manifest(created_at=START, created_by="airflow-rocprof 1.0.0", **defaults | fields)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_measurements(measurements, folder / MEASUREMENTS_FILE)
+    write_document(manifest, folder / MANIFEST_FILE)
+    (folder / REPORT_FILE).write_text(render_report(folder, manifest), encoding="utf-8")
+    return folder / REPORT_FILE
+
+
+def write_large_night(folder, shapes, regressed, repeats=1, **fields):
+    """Shapes m=1 and up on eight GPUs. The last ``regressed`` got slower, and the very last by the most."""
+    verdicts, measurements = [], []
+    for m in range(1, shapes + 1):
+        rank = m - (shapes - regressed)
+        entry = judged(shape(m), *(("regressed", 0.1 + rank / 1000) if rank > 0 else ("unchanged", 0.0)))
+        kernel = f"Cijk_Ailk_Bjlk_SB_MT{m % 300}x64x16_" + "GRVW4_" * 70
+        verdicts.append(entry)
+        measurements += [Measurement(entry.shape, entry.ns, kernel, shard=f"part_{m % 32:02}")] * repeats
+    shards = [
+        shard(f"part_{n:02}", n // 8 * 600, n // 8 * 600 + 590 - 7 * n, device=gpu(n % 8), planned=500)
+        for n in range(32)
+    ]
+    comparison = Comparison(verdicts=verdicts)
+    return write_package(folder, measurements, shards=shards, comparison=comparison, **fields)
+
+
+def write_hostile_night(folder):
+    """Every text that a benchmark, a profile or a tool supplies is ``HOSTILE``."""
+    slow, lost = shape(1, HOSTILE, data_type=HOSTILE.lower()), shape(2, HOSTILE)
+    texts = {
+        "versions": {HOSTILE: HOSTILE},
+        "overrides": {HOSTILE: HOSTILE},
+        "device_state": {HOSTILE: HOSTILE},
+    }
+    failure = {"status": "failed", "error": HOSTILE, "log_tail": HOSTILE, "command": [HOSTILE]}
+    make_profile(folder / "0.db", {HOSTILE: [100]})
+    return write_package(
+        folder,
+        [Measurement(slow, 150_000, HOSTILE)],
+        databases=["0.db"],
+        name=HOSTILE,
+        status="partial",
+        shards=[
+            shard(HOSTILE, device=gpu(host=f"{HOSTILE}\x00", model=HOSTILE, key=HOSTILE), **texts, **failure),
+            shard("plain", workload=HOSTILE, profiler=HOSTILE),
+        ],
+        missing=[MissingShape(lost, HOSTILE, HOSTILE)],
+        comparison=Comparison(verdicts=[judged(slow, "regressed", 0.5, causes=(HOSTILE,))], notes=[HOSTILE]),
+    )

@@ -1,0 +1,62 @@
+from airflow_rocprof.core.model.manifest import Manifest
+from airflow_rocprof.core.model.measurements import Measurement
+from airflow_rocprof.core.model.shard_result import MissingShape
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.report.table import shape_columns, shape_rows
+from tests.core.report.nights import START, judged, shape
+
+
+def table(measurements, **fields):
+    manifest = Manifest(created_at=START, created_by="", status="complete", **fields)
+    return {
+        column.key: [column.texts[index] for index in column.values] if column.texts else column.values
+        for column in shape_columns(shape_rows(measurements, manifest))
+    }
+
+
+def test_a_row_has_the_median_of_the_repeats_and_its_throughput():
+    columns = table([Measurement(shape(2000), ns) for ns in (90_000, 100_000, 300_000)])
+
+    assert (columns["time"], columns["tflops"]) == ([100], [20])
+
+
+def test_slow_devices_get_gflops_and_complex_types_count_four_times():
+    columns = table([Measurement(shape(1, data_type=code), 1e6) for code in "cs"])
+
+    assert columns["gflops"] == [4, 1]
+
+
+def test_columns_with_nothing_to_tell_are_left_out():
+    columns = table([Measurement(shape(m), 1e6, device_model="A", shard=f"part_{m}") for m in (1, 2)])
+
+    assert list(columns) == ["type", "layout", "m", "n", "batch", "k", "time", "gflops", "shard"]
+
+
+def test_two_device_models_are_never_mixed():
+    columns = table([Measurement(shape(1), ns, device_model=model) for model, ns in (("A", 1e3), ("B", 3e3))])
+
+    assert (columns["device"], columns["time"]) == (["A", "B"], [1, 3])
+
+
+def test_the_worst_come_first_and_a_cleared_spike_shows_its_second_time():
+    verdicts = [
+        judged(shape(1), "unchanged", 0.0, recheck="cleared"),
+        judged(shape(2), "regressed", 0.1),
+        judged(shape(3), "regressed", 0.3),
+    ]
+    columns = table(
+        [Measurement(entry.shape, 500_000) for entry in verdicts],
+        comparison=Comparison(verdicts=verdicts),
+        missing=[MissingShape(shape(4), "part", "")],
+    )
+
+    assert columns["verdict"] == ["regressed", "regressed", "missing", "unchanged"]
+    assert (columns["m"], columns["time"]) == ([3, 2, 4, 1], [130, 110, None, 100])
+
+
+def test_a_shape_that_one_of_its_shards_missed_has_no_time():
+    missing = [MissingShape(shape(1), name, "") for name in ("b", "c")]
+    columns = table([Measurement(shape(1), 1e3, shard="a")], missing=missing)
+
+    assert columns["verdict"] == ["missing"]
+    assert "time" not in columns

@@ -1,0 +1,196 @@
+import errno
+import time
+
+import pytest
+from airflow.sdk.io import attach
+from fsspec.implementations.memory import MemoryFileSystem
+
+from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.profiling.stored_results import fetch_results
+from airflow_rocprof.core.util.errors import RocprofError, SetupError
+from airflow_rocprof.core.util.locations import join, local_path
+from airflow_rocprof.storage import remote as _remote
+from airflow_rocprof.storage.objects import exists, list_names, remove
+from airflow_rocprof.storage.workspace import Workspace
+from tests.storage_contract import StoreContract, put, read_tree, write_tree
+
+ROOT = "memory://bucket/root"
+PACKAGE = dict.fromkeys(
+    ["manifest.json", "index.yaml", "shards/a/result.json", "shards/a/log", "z.db"], "new"
+)
+
+
+class FaultyStore(MemoryFileSystem):
+    """Records each change, and first raises the errors in ``faults``, one per request."""
+
+    cachable = False
+
+    def __init__(self):
+        super().__init__()
+        self.store, self.pseudo_dirs = {}, ["", "/bucket"]
+        self.faults, self.changes = iter(()), []
+
+    def _meet_fault(self):
+        if fault := next(self.faults, None):
+            raise fault
+
+    def info(self, path, **options):
+        self._meet_fault()
+        return super().info(path, **options)
+
+    def ls(self, path, **options):
+        self._meet_fault()
+        return super().ls(path, **options)
+
+    def find(self, path, **options):
+        """One flat listing, as in S3."""
+        self._meet_fault()
+        return {key: {"type": "file"} for key in self.store if f"{key}/".startswith(f"{path}/")}
+
+    def put_file(self, source, path):
+        self._meet_fault()
+        with open(source, "rb") as file:  # noqa: PTH123
+            self.pipe_file(path, file.read())
+        self.changes.append(("put", path.removeprefix("/bucket/root/")))
+
+    def rm_file(self, path):
+        self._meet_fault()
+        del self.store[path]
+        self.changes.append(("delete", path.removeprefix("/bucket/root/")))
+
+
+@pytest.fixture
+def store(monkeypatch):
+    store = FaultyStore()
+    monkeypatch.setitem(vars(attach("memory")), "fs", store)
+    return store
+
+
+@pytest.fixture
+def workspace(tmp_path_factory):
+    return Workspace(Settings(), tmp_path_factory.mktemp("scratch"))
+
+
+class TestMemoryStore(StoreContract):
+    @pytest.fixture
+    def root(self, store):
+        return ROOT
+
+
+def test_markers_are_removed_first_and_written_last(store, workspace):
+    put(ROOT, PACKAGE)
+
+    workspace.publish(write_tree(workspace.draft(ROOT), PACKAGE), ROOT)
+
+    markers = ["manifest.json", "index.yaml", "shards/a/result.json"]
+    assert store.changes[:3] == [("delete", name) for name in markers]
+    assert store.changes[-3:] == [("put", name) for name in reversed(markers)]
+
+
+def test_an_old_plan_never_stands_beside_new_shards(store, workspace):
+    put(ROOT, {"plan.json": "old"})
+    draft = write_tree(workspace.draft(ROOT), {"plan.json": "new", "z.yaml": "new"})
+
+    workspace.publish(draft, ROOT, replace_folder=False)
+
+    assert store.changes == [("delete", "plan.json"), ("put", "z.yaml"), ("put", "plan.json")]
+
+
+REQUESTS = {
+    "exists": (lambda workspace: exists(join(ROOT, "a/result.json")), True),
+    "list_names": (lambda workspace: list_names(ROOT), ["a"]),
+    "fetch": (lambda workspace: workspace.fetch(join(ROOT, "a/result.json")).read_text(), "{}"),
+    "fetch_inputs": (lambda workspace: len(workspace.fetch_inputs(join(ROOT, "*/*.json"))), 1),
+    "fetch_results": (lambda workspace: len(fetch_results(workspace, ROOT, None)), 1),
+}
+
+
+@pytest.mark.parametrize(("ask", "answer"), REQUESTS.values(), ids=REQUESTS)
+def test_a_short_outage_is_waited_out(store, workspace, ask, answer):
+    put(ROOT, {"a/result.json": "{}"})
+    store.faults = iter([ConnectionRefusedError(), OSError(errno.EBUSY, "Service Unavailable")])
+
+    assert ask(workspace) == answer
+
+
+@pytest.mark.parametrize("ask", [ask for ask, _ in REQUESTS.values()], ids=REQUESTS)
+def test_a_long_outage_is_an_error_that_airflow_retries(store, workspace, monkeypatch, ask):
+    monkeypatch.setattr(_remote, "PATIENCE_SECONDS", 0)
+    store.faults = iter([RuntimeError("no route")] * 10)
+
+    with pytest.raises(RocprofError, match=f"Cannot use {ROOT}.*no route") as caught:
+        ask(workspace)
+
+    assert caught.type is RocprofError
+
+
+def test_an_upload_goes_on_where_the_outage_stopped_it(store, workspace):
+    store.faults = iter([None, None, None, TimeoutError()])
+
+    workspace.publish(write_tree(workspace.draft(ROOT), PACKAGE), ROOT)
+
+    assert sorted(store.changes) == [("put", name) for name in sorted(PACKAGE)]
+    assert read_tree(workspace.fetch(ROOT)) == PACKAGE
+
+
+def test_wrong_credentials_are_not_waited_out(store, monkeypatch):
+    monkeypatch.setattr(time, "sleep", pytest.fail)
+    store.faults = iter([PermissionError("Access Denied")])
+
+    with pytest.raises(RocprofError, match="Access Denied"):
+        exists(ROOT)
+
+
+def test_a_key_cannot_lead_out_of_the_scratch_folder(store, workspace):
+    put(ROOT, {"a.db": "a"})
+    for key in ("../../../../escaped", "/absolute", "folder/"):
+        store.pipe_file("/placeholder", b"x")
+        store.store[f"/bucket/root/{key}"] = store.store.pop("/placeholder")
+
+    workspace.fetch(ROOT)
+
+    assert list(read_tree(workspace.scratch).values()) == ["a"]
+
+
+def test_a_store_without_its_provider_names_the_fix():
+    with pytest.raises(SetupError, match=r"airflow-rocprof\[s3\]"):
+        exists("nosuchstore://bucket/a.db")
+
+
+@pytest.mark.parametrize("location", ["/data/a://b", "file:///data/a://b", "local:///data/a://b"])
+def test_local_locations(location):
+    assert str(local_path(location)) == "/data/a:/b"
+
+
+def test_local_folders_are_used_in_place(tmp_path, workspace):
+    write_tree(tmp_path, {"a/result.json": "{}", "b/log": "", "file": ""})
+
+    assert workspace.fetch(tmp_path) == workspace.draft(tmp_path) == tmp_path
+    assert fetch_results(workspace, tmp_path, None) == [tmp_path / "a"]
+    assert list_names(tmp_path) == ["a", "b", "file"]
+    assert list_names(tmp_path / "none") == []
+
+
+def test_remove_never_follows_links(tmp_path):
+    precious = write_tree(tmp_path / "precious", PACKAGE)
+    package = write_tree(tmp_path / "old.rpdb", PACKAGE)
+    (package / "folder").symlink_to(precious)
+    (package / "plan.json").symlink_to(precious / "z.db")
+    (tmp_path / "latest.rpdb").symlink_to(precious)
+    (tmp_path / "dangling").symlink_to("nowhere")
+
+    for name in ("old.rpdb", "latest.rpdb/", "dangling", "missing"):
+        remove(join(tmp_path, name))
+
+    assert list_names(tmp_path) == ["precious"]
+    assert read_tree(precious) == PACKAGE
+
+
+def test_a_folder_is_deleted_in_batches(store, monkeypatch):
+    put(ROOT, {f"{number}.db": "x" for number in range(30)} | {"a[1].db": "x", "a1.db": "x"})
+    batches, rm = [], store.rm
+    monkeypatch.setattr(store, "rm", lambda keys: (batches.append(len(keys)), rm(keys)))
+
+    remove(ROOT, [*(f"{number}.db" for number in range(30)), "a[1].db"])
+
+    assert (batches, list_names(ROOT)) == ([30], ["a1.db"])
