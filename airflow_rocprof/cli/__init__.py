@@ -15,6 +15,9 @@ from airflow_rocprof.core.util.errors import RocprofError
 # Each has a module of its name with configure(parser) and main(arguments) -> exit status.
 _COMMANDS = {
     "run": "run the whole pipeline on a private Airflow",
+    "ab": "tell whether one build is slower than another",
+    "bisect": "find the first slow one of several builds",
+    "tune": "tune hipBLASLt, and check the tuning file",
     "split": "split a benchmark into shards",
     "profile": "run one shard or one command on one device",
     "merge": "merge rocpd databases",
@@ -24,6 +27,9 @@ _COMMANDS = {
     "query": "run read-only SQL on profiles",
     "compare": "tell which shapes got slower",
     "accept": "make a package's timings the new normal",
+    "history": "list or plot the times of every night",
+    "rank": "list the shapes that are most worth tuning",
+    "logic": "make Tensile's library logic from a package",
     "report": "write a package's report as one HTML page",
     "devices": "list the usable AMD GPUs",
     "doctor": "check this host, and say how to fix it",

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import msgspec
 
+from airflow_rocprof.core.model.pairing import Pairing
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.documents import Document
 
@@ -41,6 +42,13 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     first_ns: float | None = None
     second_ns: float | None = None
     """The two measurements, when confirmed or cleared."""
+    low: float | None = None
+    high: float | None = None
+    """In an A/B, the interval of the change."""
+    rounds: int = 0
+    """In an A/B, how many rounds measured it with both builds."""
+    needs: str = ""
+    """For a shape that an A/B left undecided, what more it would take."""
     causes: tuple[str, ...] = ()
     """What changed along with the time, a phrase each, such as ``VGPRs 128 -> 256``."""
 
@@ -62,6 +70,8 @@ class Comparison(Document, kw_only=True):
     """Geometric mean of the changes of all shapes that have one."""
     weighted_change: float | None = None
     """Change of the time that all calls take together, over the shapes with a ``call_count``."""
+    paired: Pairing | None = None
+    """Set if this is an A/B, and no night of a history."""
     notes: list[str] = []
     """A sentence each: why nothing is comparable, which packages were skipped, which card is slow."""
 
