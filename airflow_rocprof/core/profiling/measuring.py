@@ -87,7 +87,7 @@ class Measurer:
         planned = benchmark.shapes()
         labels = {
             "device_model": job.device.model,
-            "method": f"{setup.workload.name}+{profiler.method}",
+            "method": from_workload.method or f"{setup.workload.name}+{profiler.method}",
             "shard": setup.name,
             "build": job.tools.build.name,
             "round": turn.round,

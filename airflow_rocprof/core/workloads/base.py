@@ -23,6 +23,8 @@ class WorkloadOutput:
     """Why the workload did not even try a shape, which it would not on any device."""
     databases: list[Path] = field(default_factory=list)
     """rocpd files that the workload wrote itself, under the job's ``out_dir``."""
+    method: str = ""
+    """How the times were taken, for the ``method`` column. Empty: the workload's name and the profiler's."""
     compile_seconds: float | None = None
     overrides: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
