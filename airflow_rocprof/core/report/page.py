@@ -1,23 +1,17 @@
 """Gathers what a package holds, and fills in the templates."""
 
 import re
-import shlex
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from airflow_rocprof.core.model.manifest import Manifest, builds_of
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
-from airflow_rocprof.core.model.shard_result import LOG_FILE
 from airflow_rocprof.core.model.verdicts import Comparison, Verdict
-from airflow_rocprof.core.report import context, text
+from airflow_rocprof.core.report import context
 from airflow_rocprof.core.report.kernels import read_profile
 from airflow_rocprof.core.report.table import shape_columns, shape_rows
+from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.report.timeline import build_timeline
 
 _MOST_PLOTS: dict[Verdict, int] = {"regressed": 200, "improved": 30}
@@ -29,8 +23,8 @@ def render_report(package_folder: Path, manifest: Manifest) -> str:
     results = [record.result for record in manifest.shards if record.result]
     rows = shape_rows(_measurements(package_folder, manifest), manifest)
     profile = read_profile([package_folder / name for name in manifest.databases])
-    page = _templates().get_template("page.html")
-    return page.render(
+    return render(
+        "page.html",
         manifest=manifest,
         devices=context.device_groups(context.shard_devices(results) or profile.devices),
         measured=len({row.shape for row in rows if row.timing}),
@@ -76,34 +70,3 @@ def _timeline(manifest: Manifest) -> dict[str, Any]:
     from airflow_rocprof.core.report.plots import timeline_plot
 
     return {"timeline": timeline, "timeline_plot": timeline_plot(timeline)}
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        finalize=_shown,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {
-        "builtins": msgspec.to_builtins,
-        "change": text.change,
-        "count_of": text.count_of,
-        "moment": text.moment,
-        "nanoseconds": text.nanoseconds,
-        "number": text.number,
-        "percent": text.percent,
-        "seconds": text.seconds,
-        "shell_words": shlex.join,
-        "some": text.some,
-    }
-    templates.globals |= {"device_state": context.device_state, "log_file": LOG_FILE}
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return templates
-
-
-def _shown(value: object) -> object:
-    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -11,6 +11,7 @@ from airflow_rocprof.core.model.verdicts import ShapeVerdict
 from airflow_rocprof.core.report import text
 from airflow_rocprof.core.report.svg import COLOURS, inline_svg, page_style
 from airflow_rocprof.core.report.timeline import Bar, Timeline
+from airflow_rocprof.core.util.printable import printable
 
 _BAR_COLOURS = {"complete": COLOURS["accent"], "failed": COLOURS["bad"], "recheck": COLOURS["warn"]}
 _AXIS_UNITS = (("h", 3600.0), ("min", 60.0), ("s", 1.0))
@@ -45,7 +46,7 @@ def _history_plot(figure: Figure, axes: Axes, entry: ShapeVerdict) -> Markup | N
     margin = 0.12 * (high - low or high)
     axes.set(xlim=(-0.03 * now, 1.03 * now), ylim=(low - margin, high + margin))
     label = f"{entry.shape}: {text.count_of(now, 'earlier run')}, then {text.nanoseconds(entry.ns)}"
-    plot = inline_svg(figure, text.printable(label))
+    plot = inline_svg(figure, printable(label))
     for artist in drawn:
         artist.remove()
     return plot
@@ -82,7 +83,7 @@ def timeline_plot(timeline: Timeline) -> Markup:
                 va="center",
                 color=COLOURS["muted"],
             )
-        labels = [text.printable(lane.label)[-_LABEL_LENGTH:] for lane in lanes]
+        labels = [printable(lane.label)[-_LABEL_LENGTH:] for lane in lanes]
         axes.set_yticks([row - 0.1 for row in range(len(lanes))], labels)
         axes.set(xlim=(0, span / size), ylim=(len(lanes) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(10, steps=[1, 2, 5, 10]))
@@ -100,4 +101,4 @@ def _visible(seconds: float, span: float) -> float:
 
 def _tooltip(bar: Bar) -> str:
     planned = f", planned {text.seconds(bar.planned)}" if bar.planned is not None else ""
-    return text.printable(f"{bar.result.name}: {text.seconds(bar.actual)}{planned}")
+    return printable(f"{bar.result.name}: {text.seconds(bar.actual)}{planned}")

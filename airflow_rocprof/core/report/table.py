@@ -11,7 +11,7 @@ from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.timings import package_timings, series_of
 from airflow_rocprof.core.model.verdicts import ShapeVerdict
-from airflow_rocprof.core.report.text import printable
+from airflow_rocprof.core.util.printable import printable
 
 _ORDER = ("regressed", "missing", "improved", "noisy", "new", "unchanged", "")
 _COMPLEX_TYPES = ("c", "z")

@@ -1,22 +1,12 @@
 """Figures and names as a reader wants to see them. These are the templates' filters."""
 
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 NOTHING = "\N{EN DASH}"
 
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# Control characters, those that reverse the text around them, and those that UTF-8 or XML cannot hold.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 _LISTED_VALUES = 6
 _UNITS = (("ns", 1.0), ("\N{MICRO SIGN}s", 1e3), ("ms", 1e6), ("s", 1e9))
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", _COLOUR_CODE.sub("", text))
 
 
 def nanoseconds(ns: float | None) -> str:

@@ -1,6 +1,7 @@
 import pytest
 
 from airflow_rocprof.core.report import text
+from airflow_rocprof.core.util.printable import printable, printable_line
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,12 @@ def test_a_change_has_a_sign_and_is_never_minus_zero():
 
 
 def test_colour_codes_go_and_what_cannot_be_printed_is_marked():
-    assert text.printable("\x1b[1;31mfault\x1b[0m\x00\udc80\u202e\n\t名") == "fault\ufffd\ufffd\ufffd\n\t名"
+    assert printable("\x1b[1;31mfault\x1b[0m\x00\udc80\u202e\n\t名") == "fault\ufffd\ufffd\ufffd\n\t名"
+
+
+def test_a_name_cannot_overwrite_or_forge_a_line():
+    assert printable("a\r\nb\rc") == "a\nb\nc"
+    assert printable_line("a\rb\nc\td\x1b]0;title\x07") == "a b c d\ufffd]0;title\ufffd"
 
 
 def test_a_long_list_is_cut_and_says_so():
