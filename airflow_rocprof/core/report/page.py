@@ -18,14 +18,15 @@ _MOST_PLOTS: dict[Verdict, int] = {"regressed": 200, "improved": 30}
 _ORIGIN = re.compile(rb'<meta name="rocprof-origin" content="([^"]*)">')
 
 
-def render_report(package_folder: Path, manifest: Manifest) -> str:
-    """The page. ``manifest.json`` need not be in the folder yet."""
+def render_report(package_folder: Path, manifest: Manifest, *, name: str = "") -> str:
+    """The page. ``manifest.json`` need not be in the folder yet. Give the package's ``name`` for a draft."""
     results = [record.result for record in manifest.shards if record.result]
     rows = shape_rows(_measurements(package_folder, manifest), manifest)
     profile = read_profile([package_folder / name for name in manifest.databases])
     return render(
         "page.html",
         manifest=manifest,
+        package_name=name or package_folder.resolve().name,
         devices=context.device_groups(context.shard_devices(results) or profile.devices),
         measured=len({row.shape for row in rows if row.timing}),
         columns=shape_columns(rows),
