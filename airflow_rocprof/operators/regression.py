@@ -20,7 +20,8 @@ from airflow_rocprof.ui.links import ReportLink
 class RegressionCheckOperator(BaseOperator):
     """Give each shape of a run a verdict against the earlier nights.
 
-    Returns the ``uri`` of the verdicts, their ``counts``, and a ``message`` that names the worst shapes.
+    Returns the ``uri`` of the verdicts, their ``counts``, a ``message`` that names the worst shapes, and
+    whether the run ``passed``.
 
     :param current: A package, a CSV, or a folder of shard results. (templated)
     :param baseline: Packages, CSVs, or folders of them such as a benchmark's history, or glob
@@ -32,8 +33,8 @@ class RegressionCheckOperator(BaseOperator):
         (templated)
     :param out: A JSON file for the verdicts, which ``PackageOperator`` takes. It is written even when the
         task fails. (templated)
-    :param on_regression: With ``fail``, a regressed or missing shape fails the task, with no retry.
-        With ``warn`` it is only logged.
+    :param on_regression: With ``fail``, a regressed or missing shape fails the task, with no retry, and so
+        does one that a ``strict`` check cannot compare. With ``warn`` it is only logged.
     """
 
     template_fields: Sequence[str] = ("current", "baseline", "plan_dir", "package", "rechecks_dir", "out")
@@ -72,14 +73,14 @@ class RegressionCheckOperator(BaseOperator):
                 write_document(comparison, draft := workspace.draft(self.out))
                 uri = workspace.publish(draft, self.out)
         message = comparison.message()
-        if comparison.passed:
+        if comparison.passed and not comparison.uncompared:
             self.log.info("%s", message)
-        elif self.on_regression == "warn":
+        elif comparison.passed or self.on_regression == "warn":
             self.log.warning("%s", message)
         else:
             context["ti"].xcom_push(ERROR_KEY, message)
             raise AirflowFailException(message)
-        return {"uri": uri, "counts": comparison.counts(), "message": message}
+        return {"uri": uri, "counts": comparison.counts(), "message": message, "passed": comparison.passed}
 
     def _compare(self, workspace: Workspace) -> Comparison:
         from airflow_rocprof.core.compare.judge import compare  # NumPy is too slow for DAG parsing.

@@ -16,6 +16,9 @@ class Criteria:
         DEFAULT_MIN_CHANGE, "The smallest change that matters, as a fraction of the time.", "FRACTION"
     )
     window: int = option(DEFAULT_WINDOW, "How many recent nights a baseline rests on.", "N")
+    strict: bool = option(
+        False, "Fail when shapes cannot be compared, as after a change of the device model or the profiler."
+    )
 
     def __post_init__(self) -> None:
         if not isinstance(self.min_change, int | float) or not 0 < self.min_change < 1:

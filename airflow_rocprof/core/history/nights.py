@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import read_benchmark
+from airflow_rocprof.core.history.layout import time_in_name
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.model.plan import PLAN_FILE, Plan
@@ -22,7 +23,7 @@ from airflow_rocprof.core.model.timings import (
     series_of,
     without_missing,
 )
-from airflow_rocprof.core.model.verdicts import ShapeVerdict
+from airflow_rocprof.core.model.verdicts import NightLabel, ShapeVerdict
 from airflow_rocprof.core.util.checksums import file_checksum
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
@@ -40,6 +41,9 @@ class Night:
     exceptions: Mapping[Series, ShapeVerdict] | None = None
     """The stored verdicts that are regressed, improved or missing. None if the night was never judged."""
     accepted: bool = False
+    label: NightLabel = field(default_factory=NightLabel)
+    paired: bool = False
+    """True for an A/B, which is no part of a history."""
 
     def setups(self) -> list[Setup]:
         """The most used first."""
@@ -59,14 +63,16 @@ def marker_of(package: Path) -> Path:
 def read_night(path: Path) -> Night:
     """A package, a CSV or one shard result."""
     if not path.is_dir():
-        night = Night(timings=nightly_timings(read_measurements(path)))
+        rows = read_measurements(path)
+        night = Night(timings=nightly_timings(rows), label=_label([], rows), paired=_took_turns([], rows))
     elif (path / MANIFEST_FILE).exists():
         night = _read_package(path)
     elif (path / RESULT_FILE).exists():
         night = read_shard_results([path])
     else:
         raise InputError(f"{path} is not a package with measurements: it has no {MANIFEST_FILE}.")
-    return dataclasses.replace(night, accepted=marker_of(path).exists())
+    label = replace(night.label, name=path.name, time=time_in_name(path.name) or night.label.time)
+    return dataclasses.replace(night, label=label, accepted=marker_of(path).exists())
 
 
 def _read_package(path: Path) -> Night:
@@ -77,14 +83,18 @@ def _read_package(path: Path) -> Night:
     missing = list(dict.fromkeys(entry.shape for entry in manifest.missing))
     verdicts = manifest.comparison.verdicts if manifest.comparison else []
     exceptions = {series_of(e): e for e in verdicts if e.verdict in ("regressed", "improved", "missing")}
+    shards = {
+        record.name: record.result for record in manifest.shards if record.result and not record.recheck
+    }
+    label = _label(shards.values(), rows)
     return Night(
         timings=package_timings(rows, manifest),
         missing=missing if manifest.benchmark or manifest.shards else None,
-        shards={
-            record.name: record.result for record in manifest.shards if record.result and not record.recheck
-        },
+        shards=shards,
         benchmark=manifest.benchmark.name if manifest.benchmark else None,
         exceptions=exceptions if manifest.comparison else None,
+        label=replace(label, time=manifest.created_at, labels=label.labels | manifest.labels),
+        paired=bool(manifest.comparison and manifest.comparison.paired) or _took_turns(shards.values(), rows),
     )
 
 
@@ -107,7 +117,24 @@ def read_shard_results(folders: Sequence[Path], plan_dir: Path | None = None) ->
         missing=list(dict.fromkeys(missing)),
         shards=results,
         benchmark=plan.benchmark.name if plan else None,
+        label=_label(results.values(), rows),
+        paired=_took_turns(results.values(), rows),
     )
+
+
+def _label(results: Collection[ShardResult], rows: Sequence[Measurement]) -> NightLabel:
+    builds = [build for result in results for build in result.builds]
+    names = {build.name for build in builds} or {row.build for row in rows}
+    return NightLabel(
+        time=min((result.started_at for result in results), default=None),
+        build=", ".join(sorted(filter(None, names))),
+        labels={name: value for build in builds for name, value in build.labels.items()},
+    )
+
+
+def _took_turns(results: Collection[ShardResult], rows: Sequence[Measurement]) -> bool:
+    builds_in_rounds = {row.build for row in rows if row.round}
+    return len(builds_in_rounds) > 1 or any(len(result.builds) > 1 for result in results)
 
 
 def _check_measurements(package: Path, manifest: Manifest) -> None:

@@ -1,6 +1,9 @@
 """The outcome of comparing a run with its history, as ``manifest.json`` stores it."""
 
+import shlex
 from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Literal, get_args
 
 import msgspec
@@ -8,6 +11,8 @@ import msgspec
 from airflow_rocprof.core.model.pairing import Pairing
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.documents import Document
+from airflow_rocprof.core.util.locations import local_path, name_of
+from airflow_rocprof.core.util.printable import printable_line
 
 PLOTTED_SHAPES = 500
 """How many shapes keep their history: the regressed ones first, then the improved and the noisy ones."""
@@ -16,6 +21,22 @@ _NAMED_SHAPES = 10
 
 Verdict = Literal["regressed", "improved", "unchanged", "noisy", "new", "missing"]
 Recheck = Literal["confirmed", "cleared", "failed"]
+
+
+class NightLabel(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What tells one night of a history from the others."""
+
+    name: str = ""
+    """Of its package or CSV."""
+    time: datetime | None = None
+    build: str = ""
+    labels: dict[str, str] = {}
+
+    def __str__(self) -> str:
+        labels = (f"{name}={value}" for name, value in self.labels.items())
+        build = ", ".join(filter(None, (self.build, *labels)))
+        name = self.name or "an unnamed night"
+        return f"{name} ({build})" if build else name
 
 
 class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -52,15 +73,40 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     causes: tuple[str, ...] = ()
     """What changed along with the time, a phrase each, such as ``VGPRs 128 -> 256``."""
 
+    unchanged: tuple[str, ...] = ()
+    """For a regression with no known cause, what was found to be the same, such as ``kernel``."""
+    last_good: NightLabel | None = None
+    first_bad: NightLabel | None = None
+    """For a regression, the nights between which it began."""
+    slow_nights: int = 0
+    """For a regression, the nights from the first bad one to this one."""
+    standing: bool = False
+    """True for a regression that the night before had too, and that has not grown since."""
+
+    def since(self) -> str:
+        """When a regression began, as a phrase. Empty for other verdicts."""
+        if not self.first_bad:
+            return ""
+        start = f"slow for {self.slow_nights} nights, first" if self.slow_nights > 1 else "first slow"
+        good = f", last good in {self.last_good}" if self.last_good else ""
+        return f"{start} in {self.first_bad}{good}"
+
+    def explanation(self) -> tuple[str, ...]:
+        """The causes, or else what has been ruled out."""
+        if self.unchanged and not self.causes:
+            return (f"no cause found (unchanged: {', '.join(self.unchanged)})",)
+        return self.causes
+
     def __str__(self) -> str:
         if self.change is None:
-            return str(self.shape)
+            return printable_line(str(self.shape))
         remarks = [f"noise {self.noise or 0:.1%}", f"{self.nights} night{'' if self.nights == 1 else 's'}"]
         if self.weak:
             remarks.append("weaker verdict")
         if self.recheck:
             remarks.append("second measurement failed" if self.recheck == "failed" else self.recheck)
-        return "; ".join((f"{self.shape}: {self.change:+.1%} ({', '.join(remarks)})", *self.causes))
+        change = f"{self.shape}: {self.change:+.1%} ({', '.join(remarks)})"
+        return printable_line("; ".join(filter(None, (change, *self.explanation(), self.since()))))
 
 
 class Comparison(Document, kw_only=True):
@@ -74,13 +120,32 @@ class Comparison(Document, kw_only=True):
     """Set if this is an A/B, and no night of a history."""
     notes: list[str] = []
     """A sentence each: why nothing is comparable, which packages were skipped, which card is slow."""
+    uncompared: int = 0
+    """How many shapes were measured in a way that no earlier night was. A run without timings counts as 1."""
+    uncompared_reasons: list[str] = []
+    """Those of the notes that say why."""
+    strict: bool = False
+    """Whether it is a failure that something could not be compared."""
+    first_night: bool = False
+    """True for the run that starts a history, which passes even when strict."""
+    package: str = ""
+    """Where the package or CSV that was judged lies, or is going to."""
 
     @property
     def passed(self) -> bool:
-        return not any(entry.verdict in ("regressed", "missing") for entry in self.verdicts)
+        failed = any(entry.verdict in ("regressed", "missing") for entry in self.verdicts)
+        return not failed and not self.fails_strictly
+
+    @property
+    def fails_strictly(self) -> bool:
+        return self.strict and self.uncompared > 0 and not self.first_night
 
     def counts(self) -> dict[str, int]:
-        """The number of shapes for every verdict, including those that no shape has."""
+        """The number of shapes for every verdict, even 0, and of those ``uncompared`` if there are any."""
+        counts = self._verdict_counts()
+        return counts | {"uncompared": self.uncompared} if self.uncompared else counts
+
+    def _verdict_counts(self) -> dict[str, int]:
         found = Counter(entry.verdict for entry in self.verdicts)
         return {verdict: found[verdict] for verdict in get_args(Verdict)}
 
@@ -91,20 +156,54 @@ class Comparison(Document, kw_only=True):
 
     def headline(self) -> str:
         """The counts and the overall change, in one line."""
-        counts = ", ".join(f"{count} {verdict}" for verdict, count in self.counts().items() if count)
-        sentences = [f"Shapes: {counts or 'none'}."]
+        counts = [f"{count} {verdict}" for verdict, count in self._verdict_counts().items() if count]
+        sentences = [f"Shapes: {', '.join(counts) or 'none'}."]
         if self.geomean_change is not None:
             sentences.append(f"Overall time: {self.geomean_change:+.1%} (geometric mean).")
         if self.weighted_change is not None:
             sentences.append(f"Weighted by calls: {self.weighted_change:+.1%}.")
         return " ".join(sentences)
 
+    def alert(self) -> str:
+        """What could not be compared, which comes before all else. Empty if all is well."""
+        if not self.uncompared:
+            return ""
+        shapes = f"{self.uncompared} of {len(self.verdicts)} shapes" if self.verdicts else "the whole run"
+        ending = ["In a strict comparison that is a failure."] if self.fails_strictly else []
+        return printable_line(" ".join([f"NOT COMPARED: {shapes}.", *self.uncompared_reasons, *ending]))
+
+    def other_notes(self) -> list[str]:
+        """The notes that the alert does not give."""
+        return [printable_line(note) for note in self.notes if note not in self.uncompared_reasons]
+
+    def how_to_accept(self) -> str:
+        """Empty unless a night has regressed."""
+        if not self.package or not self.ranked("regressed"):
+            return ""
+        ways = []
+        if local_path(self.package):
+            ways.append(f"run `airflow-rocprof accept {shlex.quote(self.package)}`")
+        if self.package.endswith(".rpdb"):
+            ways.append(f"trigger the DAG rocprof_accept with the package {name_of(self.package)}")
+        return printable_line(f"To accept the slowdown, {', or '.join(ways)}.") if ways else ""
+
     def message(self) -> str:
         """The answer in a few lines, for a log or a notification. It names the worst shapes."""
-        lines = [self.headline()]
-        for verdict in ("regressed", "missing"):
-            entries = self.ranked(verdict)
-            lines += [f"{verdict}: {entry}" for entry in entries[:_NAMED_SHAPES]]
-            if len(entries) > _NAMED_SHAPES:
-                lines.append(f"... and {len(entries) - _NAMED_SHAPES} more {verdict}.")
-        return "\n".join((*lines, *self.notes))
+        regressed = self.ranked("regressed")
+        lines = [
+            self.alert(),
+            self.headline(),
+            *_worst("regressed", [entry for entry in regressed if not entry.standing]),
+            *_worst("still regressed", [entry for entry in regressed if entry.standing]),
+            *_worst("missing", self.ranked("missing")),
+            *self.other_notes(),
+            self.how_to_accept(),
+        ]
+        return "\n".join(filter(None, lines))
+
+
+def _worst(label: str, entries: list[ShapeVerdict]) -> Iterator[str]:
+    for entry in entries[:_NAMED_SHAPES]:
+        yield f"{label}: {entry}"
+    if len(entries) > _NAMED_SHAPES:
+        yield f"... and {len(entries) - _NAMED_SHAPES} more {label}."
