@@ -8,9 +8,11 @@ READY := .venv/.ready
 
 .PHONY: run ui test lint bench pins
 
+# A CPU's timings jump too much to fail on.
 run: $(READY)
 	@echo "Running $(BENCHMARK) with --devices $(DEVICES)"
-	@$(BIN)/airflow-rocprof run "$(BENCHMARK)" --devices "$(DEVICES)" --out "$(OUT)"
+	@$(BIN)/airflow-rocprof run "$(BENCHMARK)" --devices "$(DEVICES)" --out "$(OUT)" \
+		$(if $(filter cpu,$(DEVICES)),--on-regression warn)
 
 ui: $(READY)
 	@$(BIN)/python -m airflow_rocprof.cli._ui --home .airflow --dags dags --results "$(OUT)" $(if $(PORT),--port $(PORT))

@@ -1,7 +1,8 @@
 """Ask questions of a profile in SQL, and fail the run when an answer is wrong.
 
-Trigger it with a package, a database or a folder of them. It needs one empty connection:
-`airflow connections add rocpd_default --conn-type rocpd`.
+Trigger it with a package, a database or a folder of them. By default it reads what the connection names.
+`make ui` sets that to its results. Elsewhere, add it:
+`airflow connections add rocpd_default --conn-type rocpd --conn-host FOLDER`.
 """
 
 from airflow.providers.common.sql.operators.sql import (
@@ -14,8 +15,8 @@ from airflow.sdk import DAG, Param
 with DAG(
     "example_sql_checks",
     schedule=None,
-    params={"package": Param("latest.rpdb", type="string", description="A path or a URI.")},
-    default_args={"conn_id": "rocpd_default", "database": "{{ params.package }}"},
+    params={"package": Param(None, type=["null", "string"], description="A path or a URI.")},
+    default_args={"conn_id": "rocpd_default", "database": "{{ params.package or '' }}"},
     tags=["rocprof", "example"],
     doc_md=__doc__,
 ) as dag:

@@ -55,6 +55,8 @@ def main() -> None:
     count = _device_count(read_settings(arguments))
     os.environ.setdefault(variable_name("device_count"), str(count))
     os.environ.setdefault(variable_name("results_root"), str(arguments.results))
+    connection = {"conn_type": "rocpd", "host": str(arguments.results)}  # For example_sql_checks.
+    os.environ.setdefault("AIRFLOW_CONN_ROCPD_DEFAULT", json.dumps(connection))
     password = secrets.token_urlsafe(12)
     config = {"core.simple_auth_manager_users": "admin:admin", "core.parallelism": count + SPARE_SLOTS}
     print("Starting Airflow ...", flush=True)

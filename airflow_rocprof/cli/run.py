@@ -72,7 +72,11 @@ def main(arguments: argparse.Namespace) -> int:
         config["core.max_map_length"] = str(max(arguments.shards or count, _LONGEST_MAP))
         with PrivateAirflow(home, dags, config) as airflow:
             watcher = RunWatcher(airflow)
-            unit = "CPU cores, not on a GPU" if arguments.devices.strip() == "cpu" else "GPUs"
+            unit = (
+                "CPU cores, not on a GPU"
+                if DeviceSelection.parse(arguments.devices).kind == "cpu"
+                else "GPUs"
+            )
             watcher.say(f"starting Airflow to run {arguments.benchmark} on {count} {unit}")
             airflow.run("db migrate", "dags reserialize")
             airflow.start("api-server", "--apps", "execution")

@@ -10,11 +10,14 @@ from airflow_rocprof.core.profiling.request import (
     ProfileRequest,
 )
 from airflow_rocprof.core.profiling.runner import profile_shard
-from airflow_rocprof.core.util.errors import InputError, RocprofError
+from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
 from airflow_rocprof.core.util.locations import Location, absolute, join, name_of
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
+from airflow_rocprof.operators._other_hosts import trying_other_hosts
 from airflow_rocprof.storage.task import task_workspace
 from airflow_rocprof.ui.links import ReportLink
+
+_NOT_STARTED = (126, 127)  # A script's status when a program that it calls is missing on this host.
 
 
 class GpuProfileOperator(BaseOperator):
@@ -48,7 +51,7 @@ class GpuProfileOperator(BaseOperator):
             quoted = self.dag.render_template_as_native_obj
             context["map_index_template"] = "{{ shard_name | tojson }}" if quoted else "{{ shard_name }}"
         context["shard_name"] = name  # type: ignore[typeddict-unknown-key]
-        with task_workspace(context) as workspace:
+        with task_workspace(context) as workspace, trying_other_hosts(context, costs_a_try=True):
             location = join(self.results_dir, name)
             options = given_options(self, ProfileRequest)
             options["shard"] = workspace.fetch(self.shard) if self.shard else None
@@ -59,6 +62,8 @@ class GpuProfileOperator(BaseOperator):
             result = profile_shard(
                 request, location, workspace.settings, store=workspace, observer=observer, reuse=True
             )
+            if result.status == "failed" and result.exit_status in _NOT_STARTED:
+                raise SetupError(result.failure_message())
             if result.status == "failed":
                 raise (RocprofError if result.retryable else InputError)(result.failure_message())
             uri = absolute(location)

@@ -10,6 +10,7 @@ from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.util.errors import SetupError
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
+from airflow_rocprof.operators._other_hosts import trying_other_hosts
 from airflow_rocprof.storage.task import task_workspace
 
 
@@ -24,7 +25,7 @@ class CheckHostOperator(BaseOperator):
         super().__init__(**kwargs)
 
     def execute(self, context: Context) -> None:
-        with task_workspace(context) as workspace:
+        with task_workspace(context) as workspace, trying_other_hosts(context, costs_a_try=False):
             options = given_options(self, ProfileRequest)
             options["shard"] = workspace.fetch(self.shard)
             if problems := check_host(ProfileRequest(**options), workspace.settings):

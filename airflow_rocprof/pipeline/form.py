@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from airflow.sdk import DAG, Param
 
-from airflow_rocprof.core.model.device import SELECTION_PATTERN, DeviceSelection
+from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location, inside, name_of
 from airflow_rocprof.storage.objects import exists, list_names
@@ -41,7 +41,6 @@ def add_form(dag: DAG, form: TriggerForm, benchmark: Location, devices: str, pro
         "devices": Param(
             devices,
             type="string",
-            pattern=SELECTION_PATTERN,
             title="Devices",
             description_md=f"`auto` for all of this DAG's GPUs, or some of them, such as `0,2`.{cpu_hint}",
         ),

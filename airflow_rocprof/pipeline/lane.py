@@ -22,6 +22,7 @@ from airflow_rocprof.operators import (
     RpdbMergeOperator,
 )
 from airflow_rocprof.pipeline.check import CheckHostOperator
+from airflow_rocprof.pipeline.recheck import RecheckOperator
 from airflow_rocprof.pipeline.retention import RetentionOperator
 from airflow_rocprof.pipeline.suspects import SuspectsOperator
 from airflow_rocprof.sensors import GpuAvailableSensor
@@ -95,7 +96,7 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments) -> dict[
             days=stages.retention_days,
             window=stages.regression.get("window", DEFAULT_WINDOW),
         )
-    return {"package": package.output, "verdict": verdict.output}
+    return {"package": package.output, "verdict": verdict.output, "is_trial": run["is_trial"]}
 
 
 def _split(run: Any, stages: StageArguments) -> BaseOperator:
@@ -128,9 +129,9 @@ def _judge(
         **_pick(regression, "max_suspects", *option_names(Criteria)),
         **after_shards,
     )
-    recheck = GpuProfileOperator.partial(
-        task_id="recheck", results_dir=run["rechecks"], **profile_args
-    ).expand_kwargs(compare.output, strict=False)
+    recheck = RecheckOperator.partial(task_id="recheck", results_dir=run["rechecks"], **profile_args).expand(
+        suspects=compare.output
+    )
     arguments = {name: value for name, value in regression.items() if name != "max_suspects"}
     # The package is written either way, so it is ``status`` that fails on a regression.
     arguments |= {"baseline": baseline, "on_regression": "warn"}

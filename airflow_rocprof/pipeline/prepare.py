@@ -6,7 +6,6 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof._airflow_compat import TEXT_TEMPLATES
 from airflow_rocprof.core.history.layout import run_key, run_locations
 from airflow_rocprof.core.history.runs import last_timings
 from airflow_rocprof.core.model.device import DeviceSelection
@@ -34,8 +33,7 @@ class PrepareOperator(BaseOperator):
         form: TriggerForm | None,
         **kwargs: Any,
     ) -> None:
-        # A native template would turn the name "1.10" into the number 1.1.
-        super().__init__(multiple_outputs=True, **TEXT_TEMPLATES, **kwargs)
+        super().__init__(multiple_outputs=True, **kwargs)
         self.benchmark = benchmark
         self.default_benchmark = name_of(benchmark)  # As the form shows it: before templating.
         self.name = name
@@ -46,8 +44,15 @@ class PrepareOperator(BaseOperator):
         self.lane_label = lane_label
         self.form = form
 
+    def render_template(self, content: Any, context: Context, *others: Any, **options: Any) -> Any:
+        """Text stays text, also in a DAG with native templates, which would make 1.1 of the name ``1.10``."""
+        if isinstance(content, str):
+            return self.dag.get_template_env(force_sandboxed=True).from_string(content).render(context)
+        return super().render_template(content, context, *others, **options)
+
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace:
+            authors_kind = DeviceSelection.parse(self.devices).kind
             if self.form:
                 self._apply(self.form, context["params"], workspace)
             name = self.name or PurePosixPath(name_of(self.benchmark)).stem
@@ -63,6 +68,8 @@ class PrepareOperator(BaseOperator):
                 "devices": self.devices,
                 "device_count": self.device_count,
                 "on_cpu": kind == "cpu",
+                # CPU cores that were chosen in place of the DAG's GPUs are too noisy to fail a run.
+                "is_trial": kind != authors_kind,
                 "profiler": self.profiler,
                 "timings": last_timings(workspace, locations["history"], locations["package"], kind),
             }

@@ -73,7 +73,7 @@ def test_a_second_run_redoes_only_the_unfinished_shard_also_in_a_store(host, run
     assert exists(f"{results}/bad/tries/1.log")
 
 
-def test_what_may_pass_is_retried_on_another_card_and_nothing_else_is(host, run_dag, tmp_path):
+def test_what_may_pass_is_retried_on_another_card_and_a_missing_tool_once(host, run_dag, tmp_path):
     flaky = ["sh", "-c", f'test "$ROCR_VISIBLE_DEVICES" != {host.gpus[0].uuid}']
     run = run_dag(f"""{PREAMBLE}
         GpuProfileOperator.partial(task_id="profile", dag=dag, results_dir={str(tmp_path)!r}, retries=1
@@ -87,7 +87,7 @@ def test_what_may_pass_is_retried_on_another_card_and_nothing_else_is(host, run_
     """)
 
     assert run.states("profile") == ["success", "failed", "failed", "success"]
-    assert run.column("try_number", "profile") == [2, 1, 2, 1]
+    assert run.column("try_number", "profile") == [2, 2, 2, 1]
     assert [read_result(tmp_path / f"profile_0{index}").device.index for index in (0, 3)] == [1, 5]
 
 

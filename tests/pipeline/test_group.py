@@ -155,6 +155,7 @@ def test_a_host_without_gpus_fails_before_any_shard_starts(run_pipeline, tmp_pat
     assert run.state == "failed"
     assert not list(tmp_path.glob("*.started"))
     assert run.xcom("rocprof.status", "error").startswith("Task rocprof.check failed")
+    assert "\nFix: " in run.xcom("rocprof.check", "error")
 
 
 def test_a_missing_benchmark_is_named_and_nothing_is_packaged(run_pipeline, tmp_path):
@@ -178,7 +179,7 @@ def test_each_queue_has_its_own_package_and_history(run_pipeline, tmp_path):
 def test_a_skipped_group_does_not_turn_another_dag_red(run_dag):
     run = run_dag(f"""
         from airflow.sdk import DAG, task
-        from airflow.sdk.exceptions import AirflowSkipException
+        from airflow_rocprof._airflow_compat import AirflowSkipException
         from airflow_rocprof.pipeline import benchmark_group
 
         @task
@@ -205,3 +206,31 @@ def test_the_nightly_dag_tunes_with_tensile_under_rocprofv3(run_dag, tmp_path, m
     package, _ = package_of(run)
     assert shapes_in(package) == ALL_SHAPES
     assert list(package.glob("tensile/2_BenchmarkData/*.csv"))
+
+
+def test_a_trial_on_cpu_cores_only_warns_and_its_names_stay_text(run_dag, tmp_path):
+    (benchmarks := tmp_path / "benchmarks").mkdir()
+    (benchmarks / "b{{7*7}}.csv").write_text("m,n,k\n3072,64,64\n96,32,128\n")
+    source = f"""
+        from airflow.sdk import literal
+        from airflow_rocprof.pipeline import TriggerForm, benchmark_dag
+        dag = benchmark_dag(DAG_ID, "unused.csv", results_root=literal({str(tmp_path / "{{ ds }}")!r}),
+            device_count=1, default_args={{"retries": 0}},
+            form=TriggerForm(benchmark_roots=[{str(benchmarks)!r}], allow_cpu=True),
+            profile_args={{"command": {scripted_workload.command(tmp_path / "script.json")!r}}})
+    """
+    for script in ({"night": 1}, {"night": 2, "slow": [3072]}):
+        (tmp_path / "script.json").write_text(json.dumps(script))
+        run = run_dag(source, run_conf={"benchmark": "b{{7*7}}.csv", "devices": "CPU"})
+
+    assert (run.state, run.states("rocprof.recheck")) == ("success", ["success"])
+    assert run.xcom("rocprof.package")["verdicts"]["regressed"] == 1
+    assert package_of(run)[0].parent == tmp_path / "{{ ds }}/b{{7*7}}"
+
+
+def test_a_refused_form_value_is_the_runs_first_words(run_dag):
+    run = run_dag(ROOT / "dags/rocprof_on_demand.py", run_conf={"devices": "abc"})
+
+    assert run.xcom("rocprof.status", "error").splitlines()[0] == (
+        "Task rocprof.prepare failed: Devices must be 'auto', 'cpu' or GPU numbers such as '0,2,5', not 'abc'."
+    )

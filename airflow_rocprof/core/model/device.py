@@ -10,7 +10,7 @@ import msgspec
 from airflow_rocprof.core.util.errors import InputError
 
 DeviceKind = Literal["gpu", "cpu"]
-SELECTION_PATTERN = r"^\s*(auto|cpu|\d+(\s*,\s*\d+)*)\s*$"
+_SELECTION = r"\s*(auto|cpu|[0-9]{1,6}(\s*,\s*[0-9]{1,6})*)\s*$"
 
 
 class Device(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,8 +59,8 @@ class DeviceSelection:
     def parse(cls, choice: str | int | Sequence[int]) -> Self:
         """A native template turns ``0`` into a number and ``0,2`` into a tuple, so those count too."""
         text = ",".join(map(str, choice)) if isinstance(choice, list | tuple) else str(choice)
-        if not re.match(SELECTION_PATTERN, text):
+        if not re.match(_SELECTION, text.lower()):
             raise InputError(f"Devices must be 'auto', 'cpu' or GPU numbers such as '0,2,5', not {text!r}.")
-        if (word := text.strip()) in ("auto", "cpu"):
+        if (word := text.strip().lower()) in ("auto", "cpu"):
             return cls("cpu" if word == "cpu" else "gpu")
         return cls("gpu", tuple(dict.fromkeys(int(index) for index in text.split(","))))
