@@ -40,3 +40,4 @@ $(READY): pyproject.toml requirements-dev.txt
 	touch $@
 
 include tests/fleet/rules.mk
+include tests/compat/rules.mk

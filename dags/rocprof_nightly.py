@@ -11,5 +11,7 @@ dag = benchmark_dag(
     schedule="0 1 * * *",
     # One idle GPU is enough to start: each shard then takes the first one that is free.
     wait_args={"count": 1, "poke_interval": timedelta(minutes=5), "timeout": timedelta(hours=4)},
+    # A night that can be compared with nothing, after a change of device or method, is red once.
+    regression_args={"strict": True},
     dag_args={"doc_md": __doc__},
 )

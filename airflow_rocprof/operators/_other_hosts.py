@@ -37,7 +37,7 @@ def trying_other_hosts(context: Context, *, costs_a_try: bool) -> Iterator[None]
         if context.get("task_reschedule_count", 0) >= _MOST_HAND_BACKS:
             raise SetupError(cause) from None
         log.warning("%s\nThe task goes back to its queue, for another worker.", cause)
-        raise AirflowRescheduleException(datetime.now(UTC) + _PAUSE) from None
+        raise AirflowRescheduleException(datetime.now(UTC) + _PAUSE) from None  # type: ignore[no-untyped-call]
 
 
 def _has_several_hosts() -> bool:

@@ -48,11 +48,14 @@ class StatusOperator(BaseOperator):
     def _problems(
         self, package: Mapping[str, Any] | None, verdict: Mapping[str, Any] | None, is_trial: bool | None
     ) -> Iterator[str]:
-        if verdict and verdict["counts"].get("regressed"):
-            if self.warn_only or is_trial:
-                self.log.warning("%s", verdict["message"])
-            else:
+        counts = verdict["counts"] if verdict else {}
+        if verdict and (counts.get("regressed") or counts.get("uncompared")):
+            # Missing shapes fail the verdict too, but the package's summary tells of those.
+            fails = counts.get("regressed") or not (verdict["passed"] or counts.get("missing"))
+            if fails and not (self.warn_only or is_trial):
                 yield verdict["message"]
+            else:
+                self.log.warning("%s", verdict["message"])
         if package is None:
             yield "No package was written."
         elif package["status"] != "complete":

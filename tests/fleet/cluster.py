@@ -72,9 +72,9 @@ class Cluster(ExitStack):
     def start_worker(self, name, host, gpus=(), queues=()):
         """A GPU worker with one slot per GPU, or the worker of the default queue."""
         options = ["--celery-hostname", name, "--pid", self.folder / f"{name}.pid", "--skip-serve-logs"]
-        if gpus:
-            options += ["--queues", ",".join(queues), "--concurrency", len(gpus)]
-        return self._add_component(name, "gpu-worker" if gpus else "worker", host, *options, gpus=gpus)
+        if queues:
+            options += ["--queues", ",".join(queues), "--concurrency", len(gpus) or 2]
+        return self._add_component(name, "gpu-worker" if queues else "worker", host, *options, gpus=gpus)
 
     def check_alive(self):
         for service in self.services.values():

@@ -112,3 +112,18 @@ def test_each_gpu_model_has_its_own_history(airflow, package_of, request):
         # One model is three times as fast, so a night of the other in the baseline would show.
         verdicts = second.manifest["comparison"]["verdicts"]
         assert [(entry["verdict"], entry["nights"]) for entry in verdicts] == [("unchanged", 1)] * SHAPES
+
+
+def test_a_misconfigured_host_costs_its_shards_one_more_try(airflow, package_of, request):
+    worker = airflow.cluster.start_worker("broken", host="broken", queues=["gpu"])  # It has no GPU driver.
+    request.addfinalizer(worker.stop)
+    run = airflow.scene("misconfigured")
+    with run.switched_on("hold"):  # The sound hosts fill up, so the broken one is sure to get a shard.
+        run.trigger().wait_for_shards(4)
+        run.wait_until(
+            lambda: max(task["try_number"] for task in run.tasks("profile")) > 1, "a shard was retried"
+        )
+    run.finish()
+
+    package_of(run).assert_complete(shards=6)
+    assert max(task["try_number"] for task in run.tasks("profile")) == 2

@@ -232,5 +232,6 @@ def test_a_refused_form_value_is_the_runs_first_words(run_dag):
     run = run_dag(ROOT / "dags/rocprof_on_demand.py", run_conf={"devices": "abc"})
 
     assert run.xcom("rocprof.status", "error").splitlines()[0] == (
-        "Task rocprof.prepare failed: Devices must be 'auto', 'cpu' or GPU numbers such as '0,2,5', not 'abc'."
+        "Task rocprof.prepare failed: "
+        "Devices must be 'auto', 'cpu' or GPU numbers such as '0,2,5', not 'abc'."
     )

@@ -38,7 +38,7 @@ scene(
     profile_args={"queue": "a"},
 )
 scene("lost_worker", 4)
-scene("misconfigured", 4, profile_args={"queue": "misconfigured"})
+scene("misconfigured", 6)
 scene("outages", 2)
 scene("killed_tasks", 2)
 scene("broken_shard", 2, profile_args={"retries": 1})
