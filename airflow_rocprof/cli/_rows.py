@@ -1,4 +1,4 @@
-"""Print the rows of ``summary`` and ``query`` as they come."""
+"""Print the rows of a command as they come."""
 
 import argparse
 import csv
@@ -16,6 +16,10 @@ Rows = Iterable[Sequence[Any]]
 _ROWS_THAT_SET_WIDTHS = 1000
 
 
+class Figure(str):
+    """A number that is already formatted. A table sets it to the right, like any other."""
+
+
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="a database, folder, glob, .rpdb package or index file"
@@ -30,6 +34,12 @@ def print_rows(columns: Sequence[str], rows: Rows, form: str) -> None:
     _PRINTERS[form](columns, ([_plain(cell) for cell in row] for row in rows))
 
 
+def print_note(note: str) -> None:
+    """Say something about the rows, after them and apart from them."""
+    sys.stdout.flush()
+    print(_shown(note), file=sys.stderr)
+
+
 def _plain(cell: Any) -> Any:
     return cell.hex() if isinstance(cell, bytes) else cell
 
@@ -38,7 +48,7 @@ def _print_table(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:
     head = list(islice(rows, _ROWS_THAT_SET_WIDTHS))
     places = range(len(columns))
     widths = [max(len(_shown(row[place])) for row in (columns, *head)) for place in places]
-    numeric = [any(isinstance(row[place], int | float) for row in head) for place in places]
+    numeric = [any(isinstance(row[place], int | float | Figure) for row in head) for place in places]
     for row in chain([columns], head, rows):
         cells = zip(map(_shown, row), widths, numeric, strict=True)
         print(

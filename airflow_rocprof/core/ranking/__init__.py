@@ -1,0 +1,1 @@
+"""What is worth tuning: each shape's time, held against what its GPU can reach."""

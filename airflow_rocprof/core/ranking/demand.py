@@ -1,0 +1,37 @@
+"""The least that one call of a shape asks of a device."""
+
+from typing import NamedTuple
+
+from airflow_rocprof.core.model.datatypes import element_bytes
+from airflow_rocprof.core.model.problem_key import ShapeDetails, stored_extents
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.errors import InputError
+
+_COMPLEX_TYPES = ("c", "z")
+
+
+class Demand(NamedTuple):
+    flops: int
+    bytes: float
+    """With each matrix read or written once."""
+    math_type: str
+    """The type whose peak applies."""
+
+
+def demand_of(shape: Shape) -> Demand:
+    try:
+        details = ShapeDetails.of(shape)
+    except ValueError:
+        raise InputError(f"{shape} has a leading dimension or a stride that is no whole number.") from None
+    types = {"a": details.a_type, "b": details.b_type, "d": details.dest_type}
+    if details.beta != "0":
+        types["c"] = details.c_type
+    extents, moved = stored_extents(shape), 0.0
+    for matrix, code in types.items():
+        rows, columns = extents[matrix]
+        copies = shape.batch if details.strides[matrix] else 1  # With a stride of 0, the batch shares one.
+        moved += rows * columns * copies * element_bytes(code)
+    # A complex multiply-add is four real ones.
+    flops = shape.flops * (4 if shape.data_type in _COMPLEX_TYPES else 1)
+    wider_input = max(details.a_type, details.b_type, key=element_bytes)
+    return Demand(flops, moved, "x" if details.compute_type == "x" else wider_input)
