@@ -21,13 +21,14 @@ MEASUREMENTS_FILE = "measurements.csv"
 _REQUIRED = ("data_type", "transpose_a", "transpose_b", "m", "n", "batch", "k", "ns")
 _COLUMNS = (
     *(*_REQUIRED, "problem_key", "kernel", "call_count", "device_model", "method", "shard"),
-    *("solution", "build", "round"),
+    *("solution", "build", "round", "validated"),
 )
 _LABELS = tuple(name for name in _COLUMNS if name != "ns")
 _TEXTS = ("kernel", "device_model", "method", "shard", "solution", "build")
 _COUNTS = ("call_count", "round")
 _SHAPE_COLUMNS = _REQUIRED[:-1]
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "null", "none")
+_TRUE = ("1", "1.0", "true", "yes")
 
 
 class Measurement(msgspec.Struct, frozen=True, gc=False):
@@ -43,6 +44,8 @@ class Measurement(msgspec.Struct, frozen=True, gc=False):
     build: str = ""
     round: int | None = None
     """Counts from 1, where builds take turns."""
+    validated: bool = False
+    """Whether the product was checked against a reference. One that failed its check is no measurement."""
 
 
 def is_valid_time(ns: float) -> bool:
@@ -54,8 +57,9 @@ def write_measurements(measurements: Iterable[Measurement], path: Path) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(_COLUMNS)
         for row in measurements:
-            cells = itemgetter(*_COLUMNS)(msgspec.structs.asdict(row) | msgspec.structs.asdict(row.shape))
-            writer.writerow(map(spreadsheet.escape, cells))
+            cells = msgspec.structs.asdict(row) | msgspec.structs.asdict(row.shape)
+            cells["validated"] = int(row.validated)
+            writer.writerow(map(spreadsheet.escape, itemgetter(*_COLUMNS)(cells)))
 
 
 def read_measurements(path: Path) -> list[Measurement]:
@@ -100,6 +104,7 @@ def _without_time(labels: tuple[str, ...]) -> Measurement:
     counts = {name: cell_value(cells[name]) for name in _COUNTS if cells[name].lower() not in _BLANKS}
     others: dict[str, Any] = {name: _text(cells[name]) for name in _TEXTS}
     others |= {name: whole_number(counts, name) for name in counts}
+    others["validated"] = cells["validated"].lower() in _TRUE
     return Measurement(
         msgspec.structs.replace(shape, problem_key=_text(cells["problem_key"])), math.nan, **others
     )

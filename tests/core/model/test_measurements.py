@@ -23,9 +23,12 @@ def read(tmp_path, content):
     st.text("a'=+-@\",;\n é#", max_size=6).map(str.strip),
     st.floats(1e-3, 1e12),
     st.none() | st.integers(0, 10**9),
+    st.booleans(),
 )
-def test_what_is_written_is_read_back(tmp_path_factory, text, ns, calls):
-    row = Measurement(Shape("h", 1, 0, 1, 2, 3, 4, text), ns, text, calls, text, text, text)
+def test_what_is_written_is_read_back(tmp_path_factory, text, ns, calls, validated):
+    row = Measurement(
+        Shape("h", 1, 0, 1, 2, 3, 4, text), ns, text, calls, text, text, text, validated=validated
+    )
     folder = tmp_path_factory.getbasetemp()
 
     write_measurements([row, row], folder / "measurements.csv")

@@ -94,7 +94,7 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 output.reasons[line.shape] = line.error
             for start, ns in line.timings:
                 if is_valid_time(ns):
-                    output.measurements.append(Measurement(line.shape, ns, kernel))
+                    output.measurements.append(Measurement(line.shape, ns, kernel, validated=True))
                     dispatches.append(Dispatch(kernel, start, start + ns))
         if launch.own_database and dispatches:
             output.databases.append(database := job.out_dir / "gemm_results.db")
