@@ -2,17 +2,20 @@ import argparse
 from pathlib import Path
 
 from airflow_rocprof.cli._options import add_options, given_options
+from airflow_rocprof.core.benchmarks import ReadOptions
 from airflow_rocprof.core.planning.options import SplitOptions
 from airflow_rocprof.core.planning.plan_text import describe_plan
 from airflow_rocprof.core.planning.split import Timings, split_benchmark
+from airflow_rocprof.core.util.options import option_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "benchmark",
         type=Path,
+        nargs="+",
         metavar="BENCHMARK",
-        help="a Tensile config, a hipBLASLt or rocBLAS log, or a CSV of m,n,k",
+        help="a Tensile config, or lists of GEMMs: logs, CSVs, PyTorch traces, TunableOp files, a package",
     )
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="the folder for the shards and plan.json"
@@ -21,7 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timings", type=Path, metavar="FILE", help="a package or a CSV of measurements to estimate from"
     )
-    add_options(parser, SplitOptions, "how to split (give one of the first three)")
+    add_options(parser, SplitOptions, "how to split (give one of the first three)", option_names(ReadOptions))
+    add_options(parser, ReadOptions, "what a list of GEMMs does not say")
     parser.set_defaults(refuse=parser.error)
 
 

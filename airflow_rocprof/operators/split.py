@@ -9,7 +9,7 @@ from airflow_rocprof.core.planning.options import SplitOptions
 from airflow_rocprof.core.planning.plan_text import describe_plan
 from airflow_rocprof.core.planning.split import Timings, split_benchmark
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.locations import Location, absolute, join
+from airflow_rocprof.core.util.locations import Inputs, Location, absolute, join
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
 from airflow_rocprof.storage.task import task_workspace
 from airflow_rocprof.storage.workspace import Workspace
@@ -21,7 +21,8 @@ class BenchmarkSplitOperator(BaseOperator):
     Give exactly one of ``shards``, ``devices`` and ``sizes_per_shard``. Locations are local paths or
     object-store URIs.
 
-    :param benchmark: A Tensile config, a hipBLASLt or rocBLAS log, or a CSV of m, n and k. (templated)
+    :param benchmark: A Tensile config, or a list of GEMMs such as a log, a CSV or a PyTorch trace. Several
+        lists, or a glob pattern, are read as one. (templated)
     :param out: The folder for the shards and ``plan.json``. An older split in it is replaced. (templated)
     :param timings: A package or a CSV of measurements to estimate from. One that cannot be read is passed
         over with a warning, since only the balance depends on it. (templated)
@@ -31,7 +32,7 @@ class BenchmarkSplitOperator(BaseOperator):
 
     @with_options(SplitOptions)
     def __init__(
-        self, *, benchmark: Location, out: Location, timings: Location | None = None, **kwargs: Any
+        self, *, benchmark: Inputs, out: Location, timings: Location | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.benchmark = benchmark

@@ -22,15 +22,33 @@ class Call(msgspec.Struct, gc=False):
     """All but the call count. A log's have the names that ``--yaml`` takes; a CSV's are its cells."""
     call_count: int
 
+    @property
+    def identity(self) -> str:
+        """What a repeat of this call in a log has too."""
+        return ",".join(f"{name}:{_comparable(value)}" for name, value in sorted(self.fields.items()))
+
+
+def _comparable(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def plain_call(shape: Shape, call_count: int) -> Call:
+    """A call whose row in a shard is the shape's own fields, which no option or assumption can change."""
+    return Call(shape, msgspec.structs.asdict(shape), call_count)
+
 
 @dataclass(frozen=True, eq=False)
 class GemmList:
     format: str
-    """``hipblaslt``, ``rocblas`` or ``csv``."""
+    """``hipblaslt``, ``rocblas`` or ``csv``: the form of its shards."""
     calls: list[Call]
     """In the order of the file. Two calls have one shape if they differ only in how to run it."""
     skipped_lines: int
     """How many lines were not GEMMs, apart from blank lines and comments."""
+    notes: Sequence[str] = ()
+    """What was assumed, and what was passed over."""
+    origin: str = ""
+    """The file's own format, where its shards have another."""
 
     def shapes(self) -> dict[Shape, int | None]:
         """Each distinct shape, with its call count."""

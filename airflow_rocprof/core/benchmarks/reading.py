@@ -1,14 +1,16 @@
 """Tell a benchmark's format from its content, and read it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from airflow_rocprof.core.benchmarks.bench_logs import COMMAND, FUNCTION, read_log
+from airflow_rocprof.core.benchmarks.combining import combine
 from airflow_rocprof.core.benchmarks.gemm_csv import is_csv_header, read_csv
 from airflow_rocprof.core.benchmarks.gemm_list import GemmList
 from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
+from airflow_rocprof.core.benchmarks.options import NO_OPTIONS, ReadOptions
 from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, TensileConfig
 from airflow_rocprof.core.util.csv_table import BARE_ROW
 from airflow_rocprof.core.util.errors import InputError
@@ -28,8 +30,20 @@ _FORMATS = "a Tensile config, a hipBLASLt or rocBLAS log, or a CSV with the colu
 
 
 @collector_paused()
-def read_benchmark(path: Path) -> Benchmark:
-    """Read a Tensile config or a list of GEMMs. It has at least one size."""
+def read_benchmark(files: Path | Sequence[Path], options: ReadOptions = NO_OPTIONS) -> Benchmark:
+    """Read a Tensile config, or one or more lists of GEMMs. It has at least one size."""
+    paths = [files] if isinstance(files, Path) else files
+    if len(paths) == 1:
+        return _read_file(paths[0], options)
+    lists = {}
+    for path in paths:
+        if not isinstance(benchmark := _read_file(path, options), GemmList):
+            raise InputError(f"{path} is a Tensile config, which cannot be combined with other files.")
+        lists[path] = benchmark
+    return combine(lists)
+
+
+def _read_file(path: Path, options: ReadOptions) -> Benchmark:
     try:
         # A log may hold any program's output, so a stray byte is no reason to refuse it.
         with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -13,25 +13,25 @@ class _DataType(NamedTuple):
 _TYPES = {
     "s": _DataType(4, "f32_r", ("single", "float", "float32", "fp32", "f32")),
     "d": _DataType(8, "f64_r", ("double", "float64", "fp64", "f64")),
-    "c": _DataType(8, "f32_c", ("complexsingle", "complex64")),
-    "z": _DataType(16, "f64_c", ("complexdouble", "complex128")),
+    "c": _DataType(8, "f32_c", ("complexsingle", "complex64", "complex<float>")),
+    "z": _DataType(16, "f64_c", ("complexdouble", "complex128", "complex<double>")),
     "h": _DataType(2, "f16_r", ("half", "float16", "fp16", "f16")),
     "4xi8": _DataType(4, "", ("int8x4",)),
-    "i": _DataType(4, "i32_r", ("int32", "i32")),
+    "i": _DataType(4, "i32_r", ("int32", "i32", "int")),
     "b": _DataType(2, "bf16_r", ("bfloat16", "bf16")),
-    "i8": _DataType(1, "i8_r", ("int8",)),
+    "i8": _DataType(1, "i8_r", ("int8", "signed char")),
     "x": _DataType(4, "xf32_r", ("xfloat32", "xf32", "tf32")),
-    "f8": _DataType(1, "f8_r", ("float8", "fp8")),
-    "b8": _DataType(1, "bf8_r", ("bfloat8", "bf8")),
-    "f8n": _DataType(1, "f8_fnuz_r", ("float8_fnuz",)),
-    "b8n": _DataType(1, "bf8_fnuz_r", ("bfloat8_fnuz",)),
+    "f8": _DataType(1, "f8_r", ("float8", "fp8", "float8_e4m3fn", "fp8_e4m3", "e4m3")),
+    "b8": _DataType(1, "bf8_r", ("bfloat8", "bf8", "float8_e5m2", "fp8_e5m2", "e5m2")),
+    "f8n": _DataType(1, "f8_fnuz_r", ("float8_fnuz", "float8_e4m3fnuz", "fp8_fnuz", "f8_fnuz")),
+    "b8n": _DataType(1, "bf8_fnuz_r", ("bfloat8_fnuz", "float8_e5m2fnuz", "bf8_fnuz")),
     "f8b8": _DataType(1, "", ("float8bfloat8",)),
     "b8f8": _DataType(1, "", ("bfloat8float8",)),
     "f8b8n": _DataType(1, ""),
     "b8f8n": _DataType(1, ""),
-    "f6": _DataType(0.75, "f6_r"),
-    "b6": _DataType(0.75, "bf6_r"),
-    "f4": _DataType(0.5, "f4_r"),
+    "f6": _DataType(0.75, "f6_r", ("fp6",)),
+    "b6": _DataType(0.75, "bf6_r", ("bf6",)),
+    "f4": _DataType(0.5, "f4_r", ("fp4", "float4_e2m1fn_x2")),
 }
 _CODES = {
     name: code for code, kind in _TYPES.items() for name in (kind.library_name, *kind.other_names) if name
@@ -47,8 +47,12 @@ _MIXED_INPUTS = {
 
 def type_code(name: object) -> str:
     """Tensile's code for any spelling of a type. An unknown one is its own code, in lower case."""
-    text = str(name).strip().lower().removeprefix("torch.").removeprefix("c_")
+    text = str(name).strip().lower().removeprefix("torch.").removeprefix("c10::").removeprefix("c_")
     return _CODES.get(text, text)
+
+
+def is_known_type(code: str) -> bool:
+    return code in _TYPES
 
 
 def library_type(code: str) -> str | None:

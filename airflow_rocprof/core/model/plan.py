@@ -17,6 +17,8 @@ class BenchmarkInfo(msgspec.Struct, kw_only=True):
     file: str
     format: str
     sha256: str
+    notes: list[str] = []
+    """What was assumed in reading it, and what was passed over. Each is a sentence for the user."""
 
 
 class PlannedShard(msgspec.Struct, kw_only=True):

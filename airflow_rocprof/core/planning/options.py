@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
+from airflow_rocprof.core.benchmarks.options import ReadOptions
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.options import option
 
@@ -19,7 +20,7 @@ _MAX_PREFIX_BYTES = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class SplitOptions:
+class SplitOptions(ReadOptions):
     shards: int | None = option(None, "At most this many balanced shards.", "N", templated=True)
     sizes_per_shard: int | None = option(
         None, "One problem and group per shard, with at most this many sizes.", "N", templated=True
@@ -56,6 +57,7 @@ class SplitOptions:
     number_format: str = option("02", "The format of a shard's number, such as ``04`` or ``d``.", "FORMAT")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if [self.shards, self.sizes_per_shard, self.devices].count(None) != 2:
             raise InputError("Give exactly one of shards, sizes_per_shard and devices.")
         for name, count in (("shards", self.shards), ("sizes_per_shard", self.sizes_per_shard)):

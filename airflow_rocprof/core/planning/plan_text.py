@@ -21,6 +21,7 @@ def describe_plan(plan: Plan) -> str:
     if plan.benchmark.format != "tensile":
         verdict = "was not a GEMM" if plan.skipped_lines == 1 else "were not GEMMs"
         lines.append(f"{_counted(plan.skipped_lines, 'line')} {verdict}.")
+    lines += [f"Note: {note}" for note in plan.benchmark.notes]
     return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
+from airflow_rocprof.core.benchmarks.files import default_name, find_files, list_file
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.model.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
 from airflow_rocprof.core.model.shapes import Shape
@@ -20,7 +21,7 @@ from airflow_rocprof.core.planning.work import Portion, find_lots, render
 from airflow_rocprof.core.util.checksums import checksum, file_checksum
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import staged
-from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.core.util.locations import Inputs, Location
 from airflow_rocprof.core.util.memory import collector_paused
 from airflow_rocprof.core.util.store import LOCAL, Store
 
@@ -47,7 +48,7 @@ class Split(NamedTuple):
 
 
 def split_benchmark(
-    benchmark: Location,
+    benchmark: Inputs,
     out: Location,
     options: SplitOptions,
     timings: Timings | None = None,
@@ -55,20 +56,32 @@ def split_benchmark(
     store: Store = LOCAL,
     check: Callable[[Plan], None] = lambda plan: None,
 ) -> Plan:
-    """Split a benchmark into the folder ``out``. If the input or ``check`` fails, nothing is written."""
-    plan, files = plan_split(store.fetch(benchmark), options, timings)
+    """Split a benchmark into the folder ``out``. If the input or ``check`` fails, nothing is written.
+
+    :param benchmark: A file, a package, a glob pattern, or a list of these.
+    """
+    locations = find_files(benchmark, store)
+    plan, files = plan_split([_fetch(location, store) for location in locations], options, timings)
     check(plan)
     folder = ShardFolder(out, store)
-    install(plan, files, folder, keep=folder.name_inside(benchmark))
+    install(plan, files, folder, keep=next(filter(None, map(folder.name_inside, locations)), None))
     return plan
 
 
+def _fetch(location: Location, store: Store) -> Path:
+    """Of a package, only its measurements."""
+    return store.fetch(location, only=lambda name: name == MEASUREMENTS_FILE)
+
+
 @collector_paused()
-def plan_split(benchmark: Path, options: SplitOptions, timings: Timings | None = None) -> Split:
+def plan_split(
+    benchmark: Path | Sequence[Path], options: SplitOptions, timings: Timings | None = None
+) -> Split:
     """Make the shards and their plan, and write nothing."""
-    source = read_benchmark(benchmark)
+    paths = [benchmark] if isinstance(benchmark, Path) else benchmark
+    source = read_benchmark(paths, options)
     estimator = Estimator(timings.measurements if timings else ())
-    name = options.name or benchmark.stem
+    name = options.name or default_name(paths)
     devices = options.device_numbers
     planned, files = [], {}
     for index, shard in enumerate(cut(find_lots(source, estimator, options), options)):
@@ -80,7 +93,7 @@ def plan_split(benchmark: Path, options: SplitOptions, timings: Timings | None =
     if idle := ", ".join(map(str, devices[len(planned) :])):
         log.warning("There is too little to share, so these devices get no shard: %s.", idle)
     plan = Plan(
-        benchmark=_describe(benchmark, name, source),
+        benchmark=_describe(paths, name, source),
         shards=planned,
         balance=_balance([shard.estimated_seconds for shard in planned]),
         timings=timings.name if timings and timings.measurements else None,
@@ -126,8 +139,17 @@ def _balance(seconds: Sequence[float]) -> float:
     return round(max(seconds) * len(seconds) / sum(seconds), 4) if any(seconds) else 1.0
 
 
-def _describe(path: Path, name: str, source: Benchmark) -> BenchmarkInfo:
-    return BenchmarkInfo(name=name, file=path.name, format=source.format, sha256=file_checksum(path))
+def _describe(paths: Sequence[Path], name: str, source: Benchmark) -> BenchmarkInfo:
+    checksums = [file_checksum(list_file(path)) for path in paths]
+    info = BenchmarkInfo(
+        name=name,
+        file=", ".join(path.name for path in paths),
+        format=source.format,
+        sha256=checksums[0] if len(paths) == 1 else checksum("".join(sorted(checksums)).encode()),
+    )
+    if isinstance(source, GemmList):
+        return replace(info, format=source.origin or source.format, notes=list(source.notes))
+    return info
 
 
 def _empty_groups(source: Benchmark) -> list[EmptyGroup]:
