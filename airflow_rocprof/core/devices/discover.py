@@ -75,9 +75,29 @@ def core_share(device: Device, settings: Settings) -> list[int]:
     """The CPU cores of a job on this device. Jobs on other devices get others, while there are enough."""
     if device.kind == "cpu":
         return [device.index]
+    return _share(device.index, len(usable_gpus(settings)))
+
+
+def compiler_cores(settings: Settings) -> list[int]:
+    """The second half of every GPU's share. Compiling starts before a GPU is chosen."""
+    gpus = len(usable_gpus(settings))
+    shares = [_share(index, gpus) for index in range(gpus)]
+    cores = {core for share in shares for core in share[(len(share) + 1) // 2 :]}
+    every = sorted(os.sched_getaffinity(0))
+    return sorted(cores) or every[len(every) // 2 :]
+
+
+def client_cores(device: Device, settings: Settings) -> list[int]:
+    """The cores of a job that measures while something compiles. A host with one core has no choice."""
+    share, compiling = core_share(device, settings), set(compiler_cores(settings))
+    others = sorted(os.sched_getaffinity(0) - compiling)
+    return [core for core in share if core not in compiling] or others or share
+
+
+def _share(index: int, gpus: int) -> list[int]:
     cores = sorted(os.sched_getaffinity(0))
-    size = max(1, len(cores) // max(1, len(usable_gpus(settings))))
-    start = device.index * size % len(cores)
+    size = max(1, len(cores) // max(1, gpus))
+    start = index * size % len(cores)
     return cores[start : start + size]
 
 

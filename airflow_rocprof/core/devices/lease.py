@@ -58,7 +58,7 @@ def lease(
     :param second_choice: Ids of devices that are taken only if no other is free at the moment.
     :param last_resort: Ids of devices that are taken only if there is no other to wait for.
     """
-    search = _Search(sorted(devices, key=lambda device: device.id in second_choice), last_resort, settings)
+    search = _Search(devices, second_choice, last_resort, settings)
     deadline = time.monotonic() + timeout
     announced = False
     while not cancelled():
@@ -100,9 +100,16 @@ def lease_problems(devices: Sequence[Device], folder: Path) -> list[Problem]:
 class _Search:
     """What one waiting job knows about its devices."""
 
-    def __init__(self, devices: list[Device], last_resort: Collection[str], settings: Settings) -> None:
+    def __init__(
+        self,
+        devices: Sequence[Device],
+        second_choice: Collection[str],
+        last_resort: Collection[str],
+        settings: Settings,
+    ) -> None:
         self.folder = Path(settings.lease_dir)
         self._devices = devices
+        self._second_choice = second_choice
         self._last_resort = last_resort
         self._settings = settings
         self._forget_loads()
@@ -111,12 +118,13 @@ class _Search:
         """The devices to try, best first. A broken card is always free, so it must not be among them."""
         if time.monotonic() > self._loads_expire:
             self._forget_loads()
-        trusted = [device for device in self._devices if not self._distrusted(device)]
+        ranked = sorted(self._devices, key=self._rank)
+        trusted = [device for device in ranked if not self._distrusted(device)]
         self._fall_back = False
         yield from (device for device in trusted if device not in self._foreign)
         if all(device in self._foreign or self._distrusted(device) for device in trusted):
             self._fall_back = True
-            yield from (device for device in self._devices if device not in (*trusted, *self._foreign))
+            yield from (device for device in ranked if device not in (*trusted, *self._foreign))
 
     def confirm(self, device: Device) -> bool:
         """Look again once we have the lock: the last holder may just have failed, and its load is gone."""
@@ -135,6 +143,10 @@ class _Search:
         if device in self._foreign:
             return f"busy with foreign work ({self._foreign[device]})"
         return "passed over after failures" if self._distrusted(device) else "just being released"
+
+    def _rank(self, device: Device) -> tuple[bool, bool]:
+        """Shards that let go while they compile would otherwise all choose the first card, and stay there."""
+        return device.id in self._second_choice, lease_file.is_expected_back(device, self.folder)
 
     def _distrusted(self, device: Device) -> bool:
         return device.id in self._last_resort or is_suspect(device, self.folder)

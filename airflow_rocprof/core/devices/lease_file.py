@@ -98,6 +98,20 @@ def holder_of(device: Device, folder: Path) -> str:
 
 
 @contextlib.contextmanager
+def expected_back(device: Device, folder: str) -> Iterator[None]:
+    """Show that a job will want this device again. It gives no right to it, and several may do so."""
+    with opened(lock_path(device, Path(folder)).with_suffix(".return")) as descriptor:
+        try_lock(descriptor, fcntl.LOCK_SH)
+        yield
+
+
+def is_expected_back(device: Device, folder: Path) -> bool:
+    with contextlib.suppress(OSError), _peek(lock_path(device, folder).with_suffix(".return")) as descriptor:
+        return not try_lock(descriptor)
+    return False
+
+
+@contextlib.contextmanager
 def _peek(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY | _CAUTIOUS)
     try:

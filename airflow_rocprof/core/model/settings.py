@@ -29,6 +29,10 @@ class Settings:
         0, "Remove runs and packages older than this, except what the baseline needs. 0 keeps everything."
     )
     scratch_dir: str = option("", "Local folder for work in progress. Empty: the system's temporary folder.")
+    cache_dir: str = option(
+        "~/.cache/airflow-rocprof", "Folder that keeps the kernels that Tensile compiled."
+    )
+    cache_gb: int = option(20, "The most that cache_dir may hold, in GB. 0 turns the cache off.")
     lease_dir: str = option(
         "/tmp/airflow-rocprof-leases", "Folder of the device locks. All who share the GPUs must share it."
     )

@@ -77,6 +77,8 @@ class ShardResult(Document, kw_only=True):
     earlier_tries: list[EarlierTry] = []
     fingerprint: str = ""
     """Digest of the shard, the build and what was asked for. A complete result of the same is not redone."""
+    shard_sha256: str = ""
+    """Of the shard's file, by which a plan knows its own results."""
     device: Device
     device_state: dict[str, str] = {}
     """Clocks and partition mode, as read during the run."""
@@ -93,8 +95,11 @@ class ShardResult(Document, kw_only=True):
     started_at: datetime
     finished_at: datetime
     wait_seconds: float = 0.0
-    """Time spent waiting for a device, before ``started_at``."""
+    """Time spent waiting for a device. Unless the workload compiles, it lies before ``started_at``."""
+    lease_seconds: float | None = None
+    """For how long the device was held."""
     compile_seconds: float | None = None
+    """For how long the compiler ran, with no lease. 0 if all came from the cache."""
     versions: dict[str, str] = {}
     overrides: dict[str, str] = {}
     """Settings of the shard that the workload changed for this run."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from airflow_rocprof.core.model.device import Device
+from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.process.tools import Tools
 
 
@@ -34,7 +35,7 @@ class Job:
     """Puts the profiler around a command. None if nothing records."""
     cwd: Path
     work_dir: Path
-    """It is thrown away, so builds belong here."""
+    """It is thrown away."""
     out_dir: Path
     """The workload's raw results, ``{out}`` to a command. Kept in the shard result."""
     profile_dir: Path
@@ -43,17 +44,19 @@ class Job:
     """The command's standard output and error."""
     timeout: float | None = None
     silence_timeout: float | None = None
+    build_dir: Path | None = None
+    """What a workload that compiles has compiled, for all turns of the build. It is thrown away."""
+    parts: Sequence[int] = ()
+    """Those of its parts that are to run now."""
+    shapes: frozenset[Shape] | None = None
+    """Those that it is to measure, of the whole shard that it compiled. None for all."""
     commands: list[list[str]] = field(default_factory=list)
     """The command lines that were made for it, which the result records."""
 
-    def wrap(self, command: Command, *, profiled: bool = True, launched: bool = True) -> Command:
-        """A program's command with the profiler around it, and the build's launcher in front of both.
-
-        :param launched: False for a program that another one starts, and that is behind the launcher already.
-        """
+    def wrap(self, command: Command, *, profiled: bool = True) -> Command:
+        """A program's command with the profiler around it, and the build's launcher in front of both."""
         wrapped = self.profiler(command, self) if profiled and self.profiler else command
-        if launched:
-            wrapped = replace(wrapped, argv=[*self.tools.build.launcher, *wrapped.argv])
+        wrapped = replace(wrapped, argv=[*self.tools.build.launcher, *wrapped.argv])
         self.commands.append(wrapped.argv)
         if not set(command.argv) <= set(wrapped.argv):  # The profiler has hidden the program in a script.
             self.commands.append(command.argv)

@@ -7,17 +7,76 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, write_measurements
+from airflow_rocprof.core.benchmarks import Benchmark
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, is_valid_time, write_measurements
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, BuildRecord, ShardResult
+from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.output import log_tail
+from airflow_rocprof.core.process.supervise import Outcome
 from airflow_rocprof.core.process.tools import Tools
-from airflow_rocprof.core.profiling.databases import kernel_resources, remove_secrets
+from airflow_rocprof.core.profilers.base import Profiler, ProfilerOutput
+from airflow_rocprof.core.profiling.databases import kernel_resources, remove_secrets, sort_out
 from airflow_rocprof.core.profiling.provenance import as_text, without_secrets
 from airflow_rocprof.core.profiling.setup import ShardSetup
-from airflow_rocprof.core.profiling.turns import TurnResult
+from airflow_rocprof.core.profiling.turns import Turn, TurnResult
 from airflow_rocprof.core.rocpd.write import label_shard
 from airflow_rocprof.core.util.documents import write_document
+from airflow_rocprof.core.util.errors import RocprofError
 from airflow_rocprof.core.util.options import as_words
+from airflow_rocprof.core.workloads.base import WorkloadOutput
+
+
+def collect_turn(
+    setup: ShardSetup,
+    turn: Turn,
+    benchmark: Benchmark,
+    job: Job,
+    profiler: Profiler,
+    command: Command,
+    outcome: Outcome,
+) -> TurnResult:
+    # Output that cannot be read fails the shard, but does not cost the other evidence.
+    try:
+        from_workload = setup.workload.collect(benchmark, job)
+    except (RocprofError, OSError) as error:
+        from_workload = WorkloadOutput(failure=f"The workload's results cannot be read: {error}")
+    try:
+        from_profiler = profiler.collect(job)
+    except (RocprofError, OSError) as error:
+        from_profiler = ProfilerOutput(failure=f"The profiler's output cannot be read: {error}")
+    planned, rows = benchmark.shapes(), from_workload.measurements
+    if job.shapes is not None:
+        planned = {shape: count for shape, count in planned.items() if shape in job.shapes}
+        rows = [row for row in rows if row.shape in planned]
+    method = f"{setup.workload.name}+{profiler.method}"
+    labels = {
+        "device_model": job.device.model,
+        "shard": setup.name,
+        "build": job.tools.build.name,
+        "round": turn.round,
+    }
+    return TurnResult(
+        turn=turn,
+        shard_name=setup.name,
+        job=job,
+        command=command,
+        planned=planned,
+        outcome=Outcome(0) if outcome.status and from_workload.harmless_status else outcome,
+        workload_output=from_workload,
+        profiler_name=profiler.name,
+        profiler_output=from_profiler,
+        databases=sort_out(from_profiler.databases + from_workload.databases),
+        measurements=[
+            replace(
+                row,
+                call_count=planned.get(row.shape) or row.call_count,
+                method=row.method or method,
+                **labels,
+            )
+            for row in rows
+            if is_valid_time(row.ns)
+        ],
+    )
 
 
 def describe_turns(
@@ -28,7 +87,6 @@ def describe_turns(
     databases = [path for turn in turns for path in turn.databases.sound]
     kernels = {row.kernel for turn in turns for row in turn.measurements if row.kernel}
     missing = {entry.shape: entry for turn in reversed(turns) for entry in turn.missing}
-    compiling = [seconds for turn in turns if (seconds := turn.workload_output.compile_seconds) is not None]
     builds = [replace(build, versions=_versions(turns, place)) for place, build in enumerate(builds)]
     return ShardResult(
         name=as_text(setup.name),
@@ -47,7 +105,6 @@ def describe_turns(
         profiler_options=_options(setup.profiler, first.job.tools),
         started_at=started_at,
         finished_at=datetime.now(UTC),
-        compile_seconds=sum(compiling) if compiling else None,
         versions=builds[0].versions,
         overrides=first.workload_output.overrides,
         databases=[str(path.relative_to(log_file.parent)) for path in databases],

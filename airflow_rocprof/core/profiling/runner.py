@@ -1,31 +1,28 @@
 """One shard, or one command, on one leased device: prepare with no lease, measure under one, collect."""
 
 import logging
-import math
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.devices.discover import select_devices
-from airflow_rocprof.core.devices.lease import Lease, lease
 from airflow_rocprof.core.model.build import Build
-from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.model.settings import Settings
-from airflow_rocprof.core.model.shard_result import RESULT_FILE, EarlierTry, ShardResult
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling import result_folder
 from airflow_rocprof.core.profiling.checks import host_problems
 from airflow_rocprof.core.profiling.collecting import describe_turns, write_result
+from airflow_rocprof.core.profiling.holding import DeviceHolder
+from airflow_rocprof.core.profiling.jobs import Jobs
 from airflow_rocprof.core.profiling.measuring import Measurer, Schedule, once
 from airflow_rocprof.core.profiling.provenance import describe_build, fingerprint
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.profiling.setup import ShardSetup
-from airflow_rocprof.core.util.errors import RocprofError, SetupError
+from airflow_rocprof.core.util.checksums import file_checksum
+from airflow_rocprof.core.util.errors import SetupError
 from airflow_rocprof.core.util.files import scratch_folder
 from airflow_rocprof.core.util.locations import Location, join
 from airflow_rocprof.core.util.store import LOCAL, Store
@@ -55,6 +52,7 @@ def profile_shard(
     problems = host_problems(setup, target)
     records = [describe_build(tools) for tools in setup.builds]
     asked = fingerprint(setup, records)
+    shard_sha256 = file_checksum(request.shard) if request.shard else ""
     has_result = store.exists(join(out, RESULT_FILE))
     earlier = store.fetch(out, only=result_folder.is_evidence) if has_result else target
     if reuse and (finished := _finished(store, out, earlier, asked)):
@@ -66,17 +64,21 @@ def profile_shard(
     with scratch_folder(settings.scratch_root) as scratch:
         (draft := scratch / "result").mkdir()
         tries = result_folder.earlier_tries(earlier, asked, draft)
-        asked_at = datetime.now(UTC)
-        with _lease(setup, tries, observer) as held:
-            measurer = Measurer(setup, held, draft, observer)
-            started_at = datetime.now(UTC)
+        started_at = datetime.now(UTC)
+        with DeviceHolder(setup, tries, observer) as holder:
+            measurer = Measurer(Jobs(setup, holder, draft), records, observer)
             turns = measurer.run(schedule)
+        if measurer.compile_seconds is None:  # Nothing was done before the lease.
+            started_at += timedelta(seconds=holder.wait_seconds)
         result = replace(
             describe_turns(setup, records, turns, started_at),
             fingerprint=asked,
-            wait_seconds=(started_at - asked_at).total_seconds(),
+            shard_sha256=shard_sha256,
+            wait_seconds=holder.wait_seconds,
+            lease_seconds=holder.lease_seconds,
+            compile_seconds=measurer.compile_seconds,
             earlier_tries=tries,
-            device_state=measurer.recorder.state,
+            device_state=holder.recorder.state if holder.recorder else {},
         )
         write_result(draft, result, turns)
         result_folder.publish(draft, target)
@@ -95,27 +97,3 @@ def _finished(store: Store, out: Location, earlier: Path, asked: str) -> ShardRe
         return None
     log.info("Not run again: %s is complete, from %s.", out, last.finished_at)
     return last
-
-
-def _lease(setup: ShardSetup, tries: list[EarlierTry], observer: Observer) -> AbstractContextManager[Lease]:
-    """One failure may be chance, and not worth waiting for another card. A second on the same card is."""
-    request, failures = setup.request, Counter(entry.device for entry in tries)
-    return lease(
-        _candidates(setup),
-        setup.settings,
-        job=setup.name,
-        timeout=math.inf if request.lease_timeout is None else request.lease_timeout,
-        second_choice={*request.avoid_devices, *failures},
-        last_resort={device for device, count in failures.items() if count > 1},
-        cancelled=observer.cancelled,
-    )
-
-
-def _candidates(setup: ShardSetup) -> list[Device]:
-    devices = select_devices(setup.selection, setup.settings)
-    model = setup.request.device_model
-    if matching := [device for device in devices if not model or device.model == model]:
-        return matching
-    # Another worker may have one, so this is worth a retry.
-    present = ", ".join(sorted({device.model for device in devices}))
-    raise RocprofError(f"This host has no device of the model {model}, only {present}.")

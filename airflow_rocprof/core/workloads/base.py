@@ -1,13 +1,15 @@
 """The protocol of a workload: it turns a shard into a command, and the command's output into timings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from airflow_rocprof.core.benchmarks import Benchmark
 from airflow_rocprof.core.model.device import DeviceKind
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.util.errors import Problem
@@ -16,20 +18,21 @@ from airflow_rocprof.core.util.errors import Problem
 @dataclass(frozen=True)
 class WorkloadOutput:
     measurements: list[Measurement] = field(default_factory=list)
-    """Shape, time and kernel. The runner fills in the other columns."""
+    """Shape, time and kernel. The runner fills in the other columns, and ``method`` where it is empty."""
     reasons: dict[Shape, str] = field(default_factory=dict)
     """Why a shape was not measured, where the workload knows."""
     refused: dict[Shape, str] = field(default_factory=dict)
     """Why the workload did not even try a shape, which it would not on any device."""
     databases: list[Path] = field(default_factory=list)
     """rocpd files that the workload wrote itself, under the job's ``out_dir``."""
-    method: str = ""
-    """How the times were taken, for the ``method`` column. Empty: the workload's name and the profiler's."""
-    compile_seconds: float | None = None
     overrides: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     failure: str = ""
     """Why the shard fails, if the workload can tell more than the exit status does."""
+    not_compiled: bool = False
+    """A part could not be compiled, for which the device is not to blame."""
+    harmless_status: bool = False
+    """The workload has looked at how each of its programs ended, and none fails the shard."""
 
 
 class Workload(Protocol):
@@ -51,6 +54,26 @@ class Workload(Protocol):
 
     def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
         """Called however the command ended, so that a crash loses no finished timing."""
+
+
+class Supervisor(Protocol):
+    """Both methods raise once the run is cancelled or out of time."""
+
+    def run(self, command: Command) -> int:
+        """Its exit status, or minus its fatal signal."""
+
+    def pause(self) -> None:
+        """Wait a moment."""
+
+
+@runtime_checkable
+class CompilingWorkload(Workload, Protocol):
+    """Its ``launch`` is called for some ``job.parts`` at a time, and ``collect`` after the last."""
+
+    def compile(
+        self, benchmark: Benchmark, job: Job, build: BuildRecord, supervisor: Supervisor
+    ) -> Iterator[int]:
+        """Compile into ``job.build_dir``, with no lease, and yield each part's number once it can run."""
 
 
 class UnsupportedShapeError(Exception):

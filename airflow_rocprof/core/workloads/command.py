@@ -46,7 +46,8 @@ class CommandWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         file = job.out_dir / MEASUREMENTS_FILE
         meant = _unambiguous_shapes(benchmark.shapes())
         rows = read_measurements(file) if file.exists() else []
-        return WorkloadOutput([replace(row, shape=meant.get(row.shape, row.shape)) for row in rows])
+        rows = [replace(row, shape=meant.get(row.shape, row.shape), method="") for row in rows]
+        return WorkloadOutput(rows)
 
     def _program(self, tools: Tools) -> str | None:
         """The build's own, or else the one that the caller's shell would run, which may be our Python."""

@@ -41,6 +41,7 @@ def test_profiles_only_the_client_of_a_derived_config(node):
     assert result.overrides.pop("CpuThreads").endswith("(was not set)")
     assert result.overrides == {
         "Device": "0 (was 3)",
+        "Architecture": f"{result.device.gfx_target} (was not set)",
         "PinClocks": "False (was True)",
         "ParallelGpuExecution": "1 (was 8)",
         "LibraryLogic": "removed",
@@ -101,7 +102,7 @@ def test_tells_apart_sizes_of_equal_dimensions(node):
 def test_keeps_the_repeats_of_the_fastest_kernel_that_is_always_valid(node):
     node.behave(tensile_client="fastest-invalid")
     biased = [SGEMM | {"UseBias": 1}, group(TWO_SIZES, BiasTypeArgs=["s", "h"])]
-    result = node.profile(config(node, biased, NumBenchmarks=2), profiler="none")
+    result = node.profile(config(node, biased, NumBenchmarks=2, ExitOnFails=0), profiler="none")
 
     assert (result.status, speeds(node)) == ("complete", [1002, 902, 2003, 1903])
     assert [row.kernel for row in node.measurements] == ["Cijk_MT0"] * 2 + ["Cijk_MT1"] * 2
@@ -148,7 +149,11 @@ def test_replays_the_results_of_a_real_sweep(node):
     [
         ({"tensile_client": "crash"}, [2000], "Tensile's client died of signal 9"),
         ({"tensile_client": "all-invalid"}, [], "failed validation"),
-        ({"tensile": "interrupted"}, [2000, 2001], "Tensile exited with status 143"),
+        (
+            {"tensile_client": "fastest-invalid"},
+            [1000, 2001],
+            "group 0. ExitOnFails: 0 would",
+        ),
     ],
 )
 def test_judges_by_the_results(node, habits, measured, cause):

@@ -1,6 +1,7 @@
-"""Tensile and TensileLite: for each group a pause for compiling, then a run script that starts the client."""
+"""Tensile and two TensileLites: for each group a pause for compiling, then the client."""
 
 import argparse
+import ast
 import itertools
 import math
 import shutil
@@ -48,11 +49,12 @@ def _sizes(entries, rank):
     return ranges + others
 
 
-def _client_parameters(kind, group, given, results):
+def _client_parameters(kind, group, given, source, results):
     final = {name: value for item in group["BenchmarkFinalParameters"] for name, value in item.items()}
     is_gemm = kind.get("OperationType", "GEMM") == "GEMM"
     rank = 3 + bool(kind.get("Batched")) if is_gemm else 0
     forks = [values for item in group.get("ForkParameters") or [] for values in item.values()]
+    yield "code-object", source / "Kernels.co"
     yield "results-file", results
     yield "device-idx", given.get("Device", 0)
     yield "kernels", min(4, math.prod(map(len, forks)))
@@ -66,10 +68,28 @@ def _client_parameters(kind, group, given, results):
         if is_gemm:
             m, n, k = size[0], size[1], size[rank - 1]
             least = [m, m, k if kind.get("TransposeA") else m, n if kind.get("TransposeB", True) else k]
-            yield "leading", ",".join(map(str, map(max, least, [*size[rank:], 0, 0, 0, 0])))
+            yield "leading-strides", ",".join(map(str, map(max, least, [*size[rank:], 0, 0, 0, 0])))
 
 
-def _run_group(kind, index, group, given, output, client):
+def _compile(kind, group, source, arguments):
+    """Tensile's own cache compares the kernels' parameters, and nothing else."""
+    record, kernels = source.with_name("cache.yaml"), repr(group.get("ForkParameters"))
+    if arguments.use_cache and record.exists():
+        if host.setting("TENSILE_TREE") == "lite-2024":
+            raise KeyError("InternalSupportParams")
+        if record.read_text() == kernels:
+            return
+    if str(kind.get("DataType")) == host.setting("UNBUILDABLE_TYPE"):
+        sys.exit("Tensile::FATAL: Your parameters resulted in 0 valid solutions.")
+    host.log_call("compiler")
+    time.sleep(float(host.setting("COMPILE_SECONDS", "0")))
+    (source / "Kernels.co").write_text(arguments.target)
+    record.write_text(kernels)
+
+
+def _run_group(kind, index, group, given, arguments):
+    """The client's exit status."""
+    output = arguments.output.absolute()
     transposes = (
         "Alik" if kind.get("TransposeA") else "Ailk",
         "Bjlk" if kind.get("TransposeB", True) else "Bljk",
@@ -79,46 +99,89 @@ def _run_group(kind, index, group, given, output, client):
     source, data = folder / "00_Final" / "source", folder / "Data" / "00_Final.csv"
     for needed in (source, data.parent, output / "2_BenchmarkData"):
         needed.mkdir(parents=True, exist_ok=True)
-    if str(kind.get("DataType")) == host.setting("UNBUILDABLE_TYPE"):
-        sys.exit("Tensile::FATAL: Your parameters resulted in 0 valid solutions.")
-    time.sleep(float(host.setting("COMPILE_SECONDS", "0")))
-    (source / "Kernels.co").write_bytes(bytes(1000))
+    _compile(kind, group, source, arguments)
     parameters = source / "ClientParameters.ini"
     parameters.write_text(
-        "".join(f"{key}={value}\n" for key, value in _client_parameters(kind, group, given, data))
+        "".join(f"{key}={value}\n" for key, value in _client_parameters(kind, group, given, source, data))
     )
     data.with_suffix(".yaml").write_text(f"- {name}\n")
-    # The paths are not quoted, and the status is the echo's.
-    script = f"{client} --config-file {parameters}\necho done\nexit $?\n"
-    subprocess.run(["sh", "-c", script], cwd=source, check=True, close_fds=False)
-    if "interrupted" in host.habits("TENSILE"):
-        sys.exit(143)
+    # The paths are not quoted.
+    script = f"{arguments.prebuilt_client} --config-file {parameters} {given.get('ClientArgs', '')}"
+    status = subprocess.call(["sh", "-c", script], cwd=source, close_fds=False)
     stem = name + "_CSVWinner" * bool(given.get("CSVExportWinner"))
     for suffix in (".csv", ".yaml"):
         shutil.copy(data.with_suffix(suffix), output / "2_BenchmarkData" / f"{stem}{suffix}")
+    return status
 
 
-def main():
-    host.log_call("Tensile")
+def _write_logic(settings, output):
+    """One file for each problem type, with the number of rows that went into it."""
+    rows = {}
+    for table in sorted((output / "2_BenchmarkData").glob("*.csv")):
+        kind = _load(table.with_suffix(".yaml"))[0].rpartition("_")[0]
+        for line in table.read_text().splitlines()[1:]:
+            if "_CSVWinner" in table.name:
+                int(line.split(",")[12])  # The winner's index, if the problem has four sizes.
+            rows[kind] = rows.get(kind, 0) + 1
+    (output / "3_LibraryLogic").mkdir()
+    for kind, count in rows.items():
+        name = f"{settings.get('ScheduleName', 'Tensile')}_{kind}.yaml"
+        (output / "3_LibraryLogic" / name).write_text(f"rows: {count}\n")
+
+
+def _parse_arguments():
+    tree = host.setting("TENSILE_TREE")
     parser = argparse.ArgumentParser()
     parser.add_argument("config")
     parser.add_argument("output", type=Path)
     parser.add_argument("--prebuilt-client")
     parser.add_argument("--cxx-compiler")
-    arguments = parser.parse_args()
+    parser.add_argument("--global-parameters", nargs="+", default=[])
+    if tree:
+        parser.add_argument("--use-cache", action="store_true")
+    else:
+        parser.add_argument("--no-cache", action="store_false", dest="use_cache")
+        parser.add_argument("--arch")
+        parser.add_argument("--asm-cache", type=Path)
+    if tree == "lite-2026":
+        parser.add_argument("--build-only", action="store_true")
+    return parser.parse_args(namespace=argparse.Namespace(arch=None, asm_cache=None))
+
+
+def _target(arguments, given):
+    if host.setting("TENSILE_TREE") == "lite-2026":
+        (isa,) = given["ISA"]
+    elif arguments.global_parameters:
+        isa = ast.literal_eval(arguments.global_parameters[0].removeprefix("CurrentISA="))
+    else:
+        return arguments.arch or "the last GPU's"
+    return "gfx{}{}{:x}".format(*isa)
+
+
+def main():
     print("#\n#  Tensile v4.43.0\n#", flush=True)
+    arguments = _parse_arguments()
+    host.log_call("Tensile")
     config = _load(arguments.config)
     given = config.get("GlobalParameters") or {}
     if given.get("PinClocks") or given.get("ParallelGpuExecution", 1) != 1:
         sys.exit("Tensile::FATAL: this would touch GPUs that are not ours.")
-    client = arguments.prebuilt_client or arguments.output / "0_Build" / "client"
-    if not Path(client).exists():
+    arguments.target = _target(arguments, given)
+    if not (arguments.asm_cache and arguments.asm_cache.exists()):
+        host.log_call("assembler-probe")
+    if arguments.asm_cache:
+        arguments.asm_cache.write_text("9, 4, 2: {}\n")
+    if not arguments.prebuilt_client:
         print("# Building the client", flush=True)
-        client.parent.mkdir(parents=True, exist_ok=True)
-        client.symlink_to(Path(sys.argv[0]).resolve().with_name("tensile_client"))
-    for kind, *groups in config["BenchmarkProblems"]:
+        arguments.prebuilt_client = client = arguments.output / "0_Build/client/tensile_client"
+        client.parent.mkdir(parents=True)
+        client.write_text(f'#!/bin/sh\nexec {Path(sys.argv[0]).resolve().with_name(client.name)} "$@"\n')
+        client.chmod(0o755)
+    failures = 0
+    for kind, *groups in config.get("BenchmarkProblems", []):
         for index, group in enumerate(groups):
-            _run_group(kind, index, group, given, arguments.output.absolute(), client)
-    for step in ("LibraryLogic", "LibraryClient"):
-        if step in config:
-            print(f"# Running {step}")
+            failures += _run_group(kind, index, group, given, arguments)
+    if failures and given.get("ExitOnFails", 1):
+        sys.exit(1)
+    if "LibraryLogic" in config:
+        _write_logic(config["LibraryLogic"] or {}, arguments.output)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -29,13 +30,16 @@ def _rows(given):
         for index, (number, size) in enumerate(problems * int(given["variants"][0])):
             row = {"GFlopsPerCU" if per_unit else "GFlops": index}
             row |= {f"Size{chr(ord('I') + axis)}": extent for axis, extent in enumerate(size)}
-            if given["leading"]:
-                row |= zip(("LDD", "LDC", "LDA", "LDB"), given["leading"][number].split(","), strict=True)
+            if given["leading-strides"]:
+                row |= zip(
+                    ("LDD", "LDC", "LDA", "LDB"), given["leading-strides"][number].split(","), strict=True
+                )
             row["TotalFlops"] = flops = 2 * math.prod(size)
             speeds = _speeds(given, index, repeat)
             scale = _COMPUTE_UNITS if per_unit else 1
             if given["csv-export-extra-cols"] == ["1"]:
                 row |= {"WinnerGFlops": max(speeds) / scale, "WinnerTimeUS": flops / max(speeds) / 1e3}
+                row |= {"WinnerIdx": speeds.index(max(speeds)), "WinnerName": "Cijk"}
             yield row | {f"Cijk_MT{j}": speed / scale if speed > 0 else -1 for j, speed in enumerate(speeds)}
 
 
@@ -48,6 +52,8 @@ def main():
     with Path(given["results-file"][0]).open("w", buffering=1) as results:
         if given["device-idx"] != ["0"] or not host.gpu_is_visible():
             sys.exit("hipErrorInvalidDevice")
+        print("Loaded kernels for", Path(given["code-object"][0]).read_text(), flush=True)
+        time.sleep(float(host.setting("CLIENT_SECONDS", "0")))
         if recorded := host.setting("TENSILE_RESULT"):
             with (host.DATA / "tensile-results" / recorded).open() as source:
                 shutil.copyfileobj(source, results)
@@ -57,5 +63,7 @@ def main():
                 print(*row, sep=", ", file=results)
             if number == 1 and "crash" in habits:
                 os.kill(os.getpid(), signal.SIGKILL)
+            if number == 1 and "hang" in habits:
+                signal.pause()
             print(*row.values(), sep=", ", file=results)
     return int(bool(habits & {"fastest-invalid", "all-invalid"}))

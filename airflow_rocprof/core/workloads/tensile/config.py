@@ -2,45 +2,69 @@
 
 from typing import Any
 
-from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, Group, TensileConfig
+from airflow_rocprof.core.benchmarks.tensile.config import FINAL_PARAMETERS, PROBLEMS, Group, TensileConfig
+from airflow_rocprof.core.devices.discover import compiler_cores, core_share
+from airflow_rocprof.core.process.job import Job
+from airflow_rocprof.core.workloads.tensile.program import Tensile
 
-_GLOBALS = "GlobalParameters"
+GLOBALS = "GlobalParameters"
 _LATER_STEPS = ("LibraryLogic", "LibraryClient")
 # Changed only where a config sets them: each value is the default, and not every tree knows every name.
 _DEFAULTS = {
     "ParallelGpuExecution": 1,
     "PinClocks": False,  # It would address rocm-smi's GPU 0, whoever holds that.
     "SortProblems": False,  # Some rows can only be told apart by their order.
+    "ForceRedoBenchmarkProblems": True,  # Or it would take a cached group for measured.
     "BenchmarkProblemsPath": "1_BenchmarkProblems",
     "BenchmarkDataPath": "2_BenchmarkData",
 }
 
 
-def derive(config: TensileConfig, group: Group, cpu_count: int) -> dict[str, Any]:
+def derive(config: TensileConfig, group: Group | None, job: Job) -> dict[str, Any]:
     document = {key: value for key, value in config.document.items() if key not in _LATER_STEPS}
-    document[_GLOBALS] = _given(config) | _changes(config, cpu_count)
-    document[PROBLEMS] = [[group.problem_type, *([group.settings] if group.settings else [])]]
+    document[GLOBALS] = _given(config) | _changes(config, job)
+    document[PROBLEMS] = (
+        [[group.problem_type, *([group.settings] if group.settings else [])]] if group else []
+    )
     return document
 
 
-def overrides(config: TensileConfig, cpu_count: int) -> dict[str, str]:
+def kernels_of(group: Group) -> list[dict[str, Any]]:
+    """The group without its sizes, on which its kernels do not depend."""
+    first, *beside = group.settings.get(FINAL_PARAMETERS) or [{}]
+    return [
+        group.problem_type,
+        group.settings | {FINAL_PARAMETERS: [first | {"ProblemSizes": None}, *beside]},
+    ]
+
+
+def is_on(config: TensileConfig, parameter: str) -> bool:
+    """For a global parameter that is on by default."""
+    return bool(_given(config).get(parameter, True))
+
+
+def overrides(config: TensileConfig, job: Job) -> dict[str, str]:
     """What ``derive`` changes, for the record."""
     given = _given(config)
     changed = {
         name: f"{value} (was {given.get(name, 'not set')})"
-        for name, value in _changes(config, cpu_count).items()
+        for name, value in _changes(config, job).items()
         if given.get(name) != value
     }
     return changed | {step: "removed" for step in _LATER_STEPS if step in config.document}
 
 
 def _given(config: TensileConfig) -> dict[str, Any]:
-    return config.document.get(_GLOBALS) or {}
+    return config.document.get(GLOBALS) or {}
 
 
-def _changes(config: TensileConfig, cpu_count: int) -> dict[str, Any]:
-    given = _given(config)
+def _changes(config: TensileConfig, job: Job) -> dict[str, Any]:
+    given, settings, target = _given(config), job.tools.settings, job.device.gfx_target
     changes = {"Device": 0} | {name: value for name, value in _DEFAULTS.items() if name in given}
+    changes |= Tensile.of(job.tools).target_parameters(target)
+    if target not in str(given.get("Architecture")):
+        changes["Architecture"] = target  # By default, helper kernels are compiled for every known GPU.
+    cpu_count = min(len(core_share(job.device, settings)), len(compiler_cores(settings)))
     threads = given.get("CpuThreads")
     if not (isinstance(threads, int) and 0 <= threads <= cpu_count):
         changes["CpuThreads"] = cpu_count

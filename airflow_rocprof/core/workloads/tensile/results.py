@@ -12,6 +12,7 @@ from airflow_rocprof.core.util.errors import RocprofError
 
 _NOT_A_KERNEL = re.compile(r"GFlops(PerCU)?|Size[I-Z]|LD[A-E]|Total\w+|TilesPerCu|Winner\w+|")
 _FAILED_VALIDATION = -1
+_WINNER_COLUMN = 10
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ def read_rows(path: Path) -> Iterator[Row]:
                 raise RocprofError(
                     f"{path.name}, line {number}, is not a row of results: {error}."
                 ) from error
+
+
+def stem_for_logic(stem: str, table: Path) -> str:
+    """The logic step reads a winner file by fixed columns, which fit four sizes only."""
+    with table.open(encoding="utf-8-sig", errors="replace") as file:
+        fits = _cells(file.readline())[_WINNER_COLUMN : _WINNER_COLUMN + 1] == ["WinnerGFlops"]
+    return stem if fits else stem.replace("_CSVWinner", "")
 
 
 def fastest(rows: Sequence[Row]) -> tuple[str, list[float]] | None:

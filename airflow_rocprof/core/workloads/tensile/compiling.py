@@ -1,0 +1,145 @@
+"""Have Tensile compile a shard's groups without running them, unless the host's cache has them."""
+
+import logging
+import shutil
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, Group, TensileConfig
+from airflow_rocprof.core.benchmarks.yaml_io import dump_yaml
+from airflow_rocprof.core.model.shard_result import BuildRecord
+from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.util.cache import FolderCache
+from airflow_rocprof.core.util.checksums import checksum
+from airflow_rocprof.core.workloads.base import Supervisor
+from airflow_rocprof.core.workloads.tensile.compiled import NOTING_CLIENT, CompiledGroup
+from airflow_rocprof.core.workloads.tensile.config import GLOBALS, derive, kernels_of
+from airflow_rocprof.core.workloads.tensile.program import Tensile, stamp
+from airflow_rocprof.core.workloads.tensile.run import BUILT_CLIENT, GroupRun
+
+log = logging.getLogger(__name__)
+
+_CAPABILITIES = "capabilities.yaml"
+_TOOL_PARAMETERS = ("CxxCompiler", "CCompiler", "AssemblerPath")
+
+
+class _Failed(Exception):
+    """How Tensile ended."""
+
+
+class Compiler:
+    """Works in the job's build folder."""
+
+    def __init__(
+        self, config: TensileConfig, job: Job, build: BuildRecord, supervisor: Supervisor, words: list[str]
+    ) -> None:
+        self._config, self._job, self._supervisor, self._words = config, job, supervisor, words
+        self._tensile = Tensile.of(job.tools)
+        self._parameters = derive(config, None, job)[GLOBALS]
+        named = [str(self._parameters.get(name, "")) for name in _TOOL_PARAMETERS]
+        identity, settings = self._tensile.identity(build, [*words, *named]), job.tools.settings
+        self._identity = [identity, words]
+        self._cache = FolderCache(Path(settings.cache_dir).expanduser(), settings.cache_gb * 10**9)
+        if identity is None:
+            log.warning("Tensile's source cannot be read on this host, so nothing that it compiles is kept.")
+        self._keeps = identity is not None and settings.cache_gb > 0
+        self._noting_client = job.work_dir / "noting-client"
+        self._noting_client.write_text(NOTING_CLIENT)
+        self._noting_client.chmod(0o755)
+
+    def compile(self, run: GroupRun) -> bool:
+        """Make a group ready to run, or note why it cannot be."""
+        run.config_file.write_text(dump_yaml(derive(self._config, run.group, self._job)), encoding="utf-8")
+        try:
+            self._provide_client()
+            self._provide_kernels(run)
+        except _Failed as failure:
+            run.note_not_compiled(str(failure))
+            return False
+        return True
+
+    def _provide_kernels(self, run: GroupRun) -> None:
+        reuse, sizes = self._tensile.reuse_flags, checksum(dump_yaml(run.group.settings).encode())
+
+        def start(flags: Sequence[str] = ()) -> None:
+            self._start(run.config_file, run.output, [*flags, "--prebuilt-client", str(self._noting_client)])
+            if not CompiledGroup.note(run.output, sizes):
+                raise _Failed("never called its client")
+
+        self._fill([self._kernels(run.group), sizes if reuse is None else ""], run.output, start)
+        if (compiled := CompiledGroup.read(run.output)) and compiled.sizes == sizes:
+            return
+        CompiledGroup.forget(run.output)
+        try:
+            start(reuse or ())  # It finds the kernels, and only writes the client's parameters.
+        except _Failed as failure:
+            log.warning("Tensile %s with kernels from the cache, so they are compiled again.", failure)
+            shutil.rmtree(run.output)
+            start()
+
+    def _kernels(self, group: Group) -> object:
+        """All that a group's kernels depend on, beside the programs."""
+        parameters = {name: value for name, value in self._parameters.items() if name != "CpuThreads"}
+        folder = parameters.get("CustomKernelDirectory")
+        custom = [stamp(file) for file in sorted((self._job.cwd / folder).glob("*.s"))] if folder else []
+        return [self._job.device.gfx_target, dump_yaml([parameters, kernels_of(group)]), custom]
+
+    def _provide_client(self) -> None:
+        client = self._job.work_dir / BUILT_CLIENT
+        if self._job.tools.settings.tensile_client or client.exists():
+            return
+
+        def make() -> None:
+            self._start(self._idle_config, output := self._job.work_dir / "client-build", [])
+            if not (built := next(output.glob(f"*/**/{client.name}"), None)):
+                raise _Failed("built no client, so [rocprof] tensile_client must name one,")
+            client.parent.mkdir()
+            shutil.copyfile(built, client)
+
+        self._fill(["client", dump_yaml(self._parameters | {"CpuThreads": 0})], client.parent, make)
+        client.chmod(0o755)
+
+    def _start(self, config: Path, output: Path, flags: Sequence[str]) -> None:
+        if self._tensile.knows("--asm-cache"):
+            # Tensile rewrites the file, so it gets a copy.
+            own = shutil.copyfile(self._capabilities, self._job.work_dir / _CAPABILITIES)
+            flags = ["--asm-cache", str(own), *flags]
+        self._run(config, output, flags)
+
+    @cached_property
+    def _capabilities(self) -> Path:
+        """What the assembler can do. Tensile starts it some 900 times to find out."""
+        folder = self._job.work_dir / "assembler"
+
+        def probe() -> None:
+            folder.mkdir(exist_ok=True)
+            flags = ["--asm-cache", str(folder / _CAPABILITIES), "--prebuilt-client", "/bin/true"]
+            self._run(self._idle_config, self._job.work_dir / "probe", flags)
+            (folder / _CAPABILITIES).touch()
+
+        self._fill("assembler", folder, probe)
+        return folder / _CAPABILITIES
+
+    @cached_property
+    def _idle_config(self) -> Path:
+        """With it, Tensile does only what it does at every start."""
+        idle: dict[str, Any] = {GLOBALS: self._parameters, PROBLEMS: []}
+        (path := self._job.work_dir / "idle.yaml").write_text(dump_yaml(idle), encoding="utf-8")
+        return path
+
+    def _run(self, config: Path, output: Path, flags: Sequence[str]) -> None:
+        target = self._tensile.target_flags(self._job.device.gfx_target)
+        argv = [self._tensile.path, str(config), str(output), *target, *self._words, *flags]
+        # Unbuffered, or a long build would look like silence.
+        command = self._job.wrap(Command(argv, {"PYTHONUNBUFFERED": "1"}), profiled=False)
+        if status := self._supervisor.run(command):
+            raise _Failed(f"exited with status {status}" if status > 0 else f"died of signal {-status}")
+
+    def _fill(self, what: object, folder: Path, make: Callable[[], None]) -> None:
+        key = checksum(ascii([self._identity, what]).encode())
+        if not self._keeps:
+            make()
+        elif self._cache.fill(key, folder, make, self._supervisor.pause):
+            log.info("Not compiled again: the cache has %s.", folder.relative_to(self._job.work_dir))
