@@ -6,6 +6,7 @@ import sqlite3
 import textwrap
 from contextlib import closing
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from airflow.sdk import DAG
@@ -24,7 +25,8 @@ class FinishedRun:
 
     @property
     def state(self):
-        return self.rows("state", "dag_run")[0][0]
+        # Airflow 3.1 answers a trigger before it has stored the run.
+        return next((state for (state,) in self.rows("state", "dag_run")), None)
 
     def column(self, name, task_id):
         """One value per instance of a task, in map order."""
@@ -55,7 +57,18 @@ def run_dag_file(file, dag_id, source, **options):
         (dag,) = {
             id(value): value for value in runpy.run_path(str(file)).values() if isinstance(value, DAG)
         }.values()
+        if version("apache-airflow").startswith("3.1."):
+            _store_dag(file)
         run = dag.test(**options)
     finally:
         file.unlink()
     return FinishedRun(file.parent.parent / "airflow.db", dag.dag_id, run.run_id)
+
+
+def _store_dag(file):
+    """Later releases do this in ``dag.test()``."""
+    from airflow.dag_processing.bundles.manager import DagBundlesManager
+    from airflow.models.dagbag import DagBag, sync_bag_to_db
+
+    DagBundlesManager().sync_bundles_to_db()
+    sync_bag_to_db(DagBag(file, include_examples=False, bundle_path=file.parent), "dags-folder", None)

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from pathlib import Path
 
-from airflow.sdk import literal
+from airflow.sdk.definitions.template import literal  # Airflow 3.1 has it only here.
 
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.util.options import options_of

@@ -7,15 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
 from airflow_rocprof.cli._options import add_settings, read_settings, setting_text
 from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_options, profile_arguments
 from airflow_rocprof.cli._values import positive_int
 from airflow_rocprof.cli._watch import RunWatcher
+from airflow_rocprof.cli.rank import print_costliest
 from airflow_rocprof.core.devices.discover import select_devices
 from airflow_rocprof.core.doctor.checkup import check_host
 from airflow_rocprof.core.history.nights import read_night
@@ -28,7 +25,6 @@ from airflow_rocprof.core.util.files import scratch_folder
 
 _SETTINGS = (*PROFILE_SETTINGS, "retention_days")
 _MOST_CPU_CORES = 8
-_SLOWEST_SHOWN = 5
 _LONGEST_MAP = 1024  # Airflow's default, which the user's own config cannot raise here.
 
 
@@ -117,7 +113,7 @@ def _checked_dag_arguments(arguments: argparse.Namespace, settings: Settings) ->
 def _conclude(watcher: RunWatcher, airflow: PrivateAirflow, is_green: bool) -> int:
     package, verdict = watcher.xcom("package"), watcher.xcom("verdict")
     if package:
-        _print_slowest(Path(package["uri"]))
+        print_costliest(list(read_night(Path(package["uri"])).timings.values()))
         if verdict and is_green:
             print(verdict["message"])
         print(package["uri"], flush=True)
@@ -128,19 +124,3 @@ def _conclude(watcher: RunWatcher, airflow: PrivateAirflow, is_green: bool) -> i
         shutil.copytree(airflow.logs, logs, symlinks=True)
         message += f"\nAirflow's logs are in {logs}"
     raise RocprofError(message)
-
-
-def _print_slowest(package: Path) -> None:
-    timings = sorted(read_night(package).timings.values(), key=lambda timing: -timing.ns)
-    if not timings:
-        return
-    table = Table("Shape", box=None)
-    table.add_column("Time (µs)", justify="right")
-    table.add_column("GFLOP/s", justify="right")
-    for timing in timings[:_SLOWEST_SHOWN]:
-        table.add_row(
-            Text(str(timing.shape)), f"{timing.ns / 1e3:,.1f}", f"{timing.shape.flops / timing.ns:,.1f}"
-        )
-    models = ", ".join(sorted({timing.device_model for timing in timings}))
-    print(f"The slowest of {len(timings)} shapes, measured on {models}:")
-    Console().print(table)

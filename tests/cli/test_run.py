@@ -96,7 +96,7 @@ def test_installed_from_a_wheel_it_measures_and_leaves_the_users_airflow_alone(
     package = Path(done.stdout.splitlines()[-1])
     assert package.parent == tmp_path / "100% #1/my {{ gemms }}"
     assert len({row.shape for row in read_measurements(package / "measurements.csv")}) == 12
-    assert "The slowest of 12 shapes, measured on CPU" in done.stdout
+    assert "The costliest of 12 shapes, by calls and time, measured on CPU" in done.stdout
     assert "not on a GPU" in done.stderr
     assert not own.exists()
     cli("verify", package)

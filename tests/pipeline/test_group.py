@@ -212,7 +212,7 @@ def test_a_trial_on_cpu_cores_only_warns_and_its_names_stay_text(run_dag, tmp_pa
     (benchmarks := tmp_path / "benchmarks").mkdir()
     (benchmarks / "b{{7*7}}.csv").write_text("m,n,k\n3072,64,64\n96,32,128\n")
     source = f"""
-        from airflow.sdk import literal
+        from airflow.sdk.definitions.template import literal
         from airflow_rocprof.pipeline import TriggerForm, benchmark_dag
         dag = benchmark_dag(DAG_ID, "unused.csv", results_root=literal({str(tmp_path / "{{ ds }}")!r}),
             device_count=1, default_args={{"retries": 0}},
