@@ -57,7 +57,8 @@ class Guard:
             while self._reap() and self._status is None and not self._stop_wanted:
                 self._tick()
             if self._status is not None and (file := self._config["status_file"]):
-                Path(file).write_text(str(self._status))
+                with contextlib.suppress(OSError):  # The starter finds out what became of the folder.
+                    Path(file).write_text(str(self._status))
         finally:
             self._ask_to_end()
             self._kill()

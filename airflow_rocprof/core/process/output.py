@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +28,10 @@ def echo_to_log(stream: StreamName, line: str) -> None:
 class Stream:
     """One of the two streams. It passes on whole lines, so that they do not tear each other's apart."""
 
-    def __init__(self, name: StreamName, prefix: str, log_file: BinaryIO, echo: Echo) -> None:
+    def __init__(self, name: StreamName, prefix: str, write: Callable[[bytes], None], echo: Echo) -> None:
         self._name: StreamName = name
         self._prefix = prefix.encode()
-        self._log_file = log_file
+        self._write = write
         self._echo = echo
         self._unfinished = b""
         self._lines_left = _SHOWN_LINES
@@ -53,8 +53,7 @@ class Stream:
     def _pass_on(self, lines: bytes) -> None:
         if self._prefix:
             lines = self._prefix + lines.replace(b"\n", b"\n" + self._prefix)
-        self._log_file.write(lines + b"\n")
-        self._log_file.flush()
+        self._write(lines + b"\n")
         if self._next_sample is None:
             self._show_all(lines)
         elif time.monotonic() > self._next_sample:

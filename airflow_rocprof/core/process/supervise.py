@@ -6,11 +6,11 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import BinaryIO
 
 from airflow_rocprof.core.process.activity import seconds_since_write
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.output import CHUNK_BYTES, Echo, Stream, echo_to_log
+from airflow_rocprof.core.process.scratch import Log, watched_scratch
 from airflow_rocprof.core.process.tree import guarded, hurry, stop
 
 _TICK = 0.1
@@ -42,9 +42,17 @@ class Outcome:
 
 def supervise(command: Command, job: Job, observer: Observer, on_tick: Callable[[], None]) -> Outcome:
     """Returns when no process of the command is left."""
+    with watched_scratch(job) as scratch:
+        outcome = _run(command, job, scratch.log, observer, on_tick)
+        if not (fault := scratch.mend()):
+            return outcome
+    # No further turn could succeed.
+    return Outcome(None, fault, cancelled=True, interruption=outcome.interruption)
+
+
+def _run(command: Command, job: Job, log: Log, observer: Observer, on_tick: Callable[[], None]) -> Outcome:
     status_file = job.work_dir.with_name(f"{job.work_dir.name}.status")
     with (
-        job.log_file.open("ab") as log_file,
         guarded(
             command.argv,
             grace=_PROFILER_GRACE if job.profiler else _BARE_GRACE,
@@ -58,11 +66,11 @@ def supervise(command: Command, job: Job, observer: Observer, on_tick: Callable[
             pass_fds=[] if job.lease is None else [job.lease],
         ) as guard,
     ):
-        pump = _Pump(guard, f"{command.speaker}: " if command.speaker else "", log_file, observer.echo)
+        pump = _Pump(guard, f"{command.speaker}: " if command.speaker else "", log, observer.echo)
         limits = _Limits(job)
         try:
             outcome = None
-            while outcome is None and guard.poll() is None and not status_file.exists():
+            while outcome is None and guard.poll() is None and not status_file.exists() and not log.error:
                 on_tick()
                 outcome = _cancellation(observer) or limits.check(heard=pump.step())
         except BaseException as error:  # Airflow's execution_timeout is no Exception, nor is Ctrl-C.
@@ -72,6 +80,8 @@ def supervise(command: Command, job: Job, observer: Observer, on_tick: Callable[
         return outcome
     if status_file.exists() and (status := status_file.read_text()):
         return Outcome(int(status))
+    if not status_file.parent.is_dir():  # The command has removed the folder above its own.
+        return Outcome(guard.returncode)
     return Outcome(None, "The run was stopped by a signal from outside.", cancelled=True)
 
 
@@ -102,9 +112,9 @@ class _Limits:
 class _Pump:
     """Moves the output along. A command whose pipes are full could not even shut down."""
 
-    def __init__(self, guard: subprocess.Popen[bytes], prefix: str, log_file: BinaryIO, echo: Echo) -> None:
+    def __init__(self, guard: subprocess.Popen[bytes], prefix: str, log: Log, echo: Echo) -> None:
         self._guard = guard
-        self._streams = Stream("stdout", "", log_file, echo), Stream("stderr", prefix, log_file, echo)
+        self._streams = Stream("stdout", "", log.write, echo), Stream("stderr", prefix, log.write, echo)
         self._pipes = selectors.PollSelector()
         for pipe, stream in zip((guard.stdout, guard.stderr), self._streams, strict=True):
             assert pipe is not None

@@ -1,0 +1,117 @@
+"""Keep a run's evidence when its workload fills the scratch disk, or removes the scratch folder."""
+
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.process.job import Job
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+_RESERVE_BYTES = 16 * 2**20
+_PROBE_BYTES = 2**18
+_KEPT_BYTES = 2**18
+"""Of each end of a log that does not fit."""
+_GAP = b"\n[Part of the log is missing here, because the disk was full.]\n"
+
+
+class Log:
+    """The command's log file. Once the disk refuses more, its end is kept in memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._end = b""
+        self.error: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        self._end = (self._end + data)[-_KEPT_BYTES:]
+        try:
+            while data and not self.error:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self.error = error
+
+    def keep_both_ends(self) -> None:
+        size = self._file.seek(0, os.SEEK_END)
+        with suppress(OSError):
+            self._file.truncate(min(_KEPT_BYTES, size // 4))
+            self._file.write(_GAP + self._end[-max(size // 2, 4096) :])
+
+    def copy_to(self, path: Path) -> None:
+        self._file.seek(0)
+        with path.open("wb") as copy:
+            shutil.copyfileobj(self._file, copy)
+
+
+class Scratch:
+    """A job's folders while its command runs."""
+
+    def __init__(self, job: Job, log: Log, reserve: IO[bytes]) -> None:
+        self.log = log
+        self._job, self._reserve = job, reserve
+
+    def mend(self) -> str:
+        """After the command, make the folders fit for collecting. Return what was wrong with them."""
+        job = self._job
+        is_removed = not job.log_file.is_file()
+        error = self.log.error or _lack_of_room(job.log_file.parent)
+        self._reserve.close()
+        if self.log.error:
+            self.log.keep_both_ends()
+        for folder in (job.work_dir, job.out_dir, job.profile_dir):
+            folder.mkdir(parents=True, exist_ok=True)
+        if is_removed:
+            self.log.copy_to(job.log_file)
+            return "The scratch folder was removed during the run, with the results in it."
+        if not error:
+            return ""
+        _drop_unfinished_line(job.out_dir / MEASUREMENTS_FILE)
+        large = _drop_large_files(job.out_dir) + _drop_large_files(job.profile_dir)
+        return (
+            f"There is no room left in the scratch folder {job.tools.settings.scratch_root} "
+            f"({error.strerror}).{''.join(large[:3])} Make room, or choose another [rocprof] scratch_dir."
+        )
+
+
+@contextmanager
+def watched_scratch(job: Job) -> Iterator[Scratch]:
+    """Opens the log, and sets aside the room that a failed result needs."""
+    with ExitStack() as files:
+        log = Log(files.enter_context(job.log_file.open("a+b", buffering=0)))
+        reserve = files.enter_context(tempfile.TemporaryFile(dir=job.log_file.parent))
+        with suppress(OSError):
+            os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
+        yield Scratch(job, log, reserve)
+
+
+def _lack_of_room(folder: Path) -> OSError | None:
+    """By trying, since the disk's free space says nothing of a quota."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            os.posix_fallocate(probe.fileno(), 0, _PROBE_BYTES)
+    except OSError as error:
+        return error if error.errno in NO_ROOM else None
+    return None
+
+
+def _drop_large_files(folder: Path) -> list[str]:
+    """They would fill the next disk too, or keep this one full. Return a sentence about each."""
+    dropped = []
+    for file in folder.rglob("*"):
+        with suppress(OSError):
+            if (size := file.lstat().st_size) > _RESERVE_BYTES and file.name != MEASUREMENTS_FILE:
+                file.unlink()
+                dropped.append(f" {file.name} had grown to {size / 1e6:,.0f} MB, and is not kept.")
+    return dropped
+
+
+def _drop_unfinished_line(file: Path) -> None:
+    """A number that was cut short would pass for a timing."""
+    with suppress(OSError), file.open("r+b") as lines:
+        lines.truncate(sum(len(line) for line in lines if line.endswith(b"\n")))
