@@ -6,7 +6,8 @@ from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
 from airflow_rocprof._airflow_compat import conf
 from airflow_rocprof.core.util.locations import Location
-from airflow_rocprof.triggers.rocpd_file import RocpdFileTrigger, find_finished
+from airflow_rocprof.storage.arrivals import Arrivals
+from airflow_rocprof.triggers.rocpd_file import RocpdFileTrigger
 
 
 class RocpdFileSensor(BaseSensorOperator):
@@ -40,9 +41,11 @@ class RocpdFileSensor(BaseSensorOperator):
         self.min_count = min_count
         self.quiet_seconds = quiet_seconds
         self.deferrable = deferrable
+        self._arrivals: Arrivals | None = None
 
     def poke(self, context: Context) -> PokeReturnValue:
-        found = find_finished(str(self.path), self.quiet_seconds)
+        self._arrivals = self._arrivals or Arrivals(str(self.path), self.min_count, self.quiet_seconds)
+        found = self._arrivals.finished()
         self.log.info("%d of %d are finished in %s.", len(found), self.min_count, self.path)
         return PokeReturnValue(len(found) >= self.min_count, found)
 

@@ -3,6 +3,7 @@
 import errno
 import logging
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -11,7 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from airflow.sdk import ObjectStoragePath
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_exponential
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_all,
+    retry_if_exception,
+    stop_before_delay,
+    wait_exponential,
+)
 
 from airflow_rocprof.core.util.errors import RocprofError, SetupError
 
@@ -26,9 +34,12 @@ PATIENCE_SECONDS = 300.0
 """How long a request is repeated. A task that gives up must run its shard again, which costs more."""
 
 _LONGEST_PAUSE = 10.0
+_TRIES_OF_A_BAD_REQUEST = 3
 TRANSFERS_AT_ONCE = 8
 _LASTING_ERRORS = (FileNotFoundError, PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError)
 _LASTING_ERRNOS = (errno.EINVAL, errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENAMETOOLONG)
+# S3's names for an upload that was cut or garbled on its way. s3fs reports them as lasting errors.
+_TRANSFER_FAULT = re.compile(r"\b(IncompleteBody|BadDigest|InvalidPart|NoSuchUpload)\b")
 
 # A key must be UTF-8, and a file name need not be. Its stray bytes travel as private-use characters.
 _BYTE_TO_KEY = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
@@ -68,7 +79,7 @@ class Remote:
         return f"{self.bucket_uri}/{self.path}"
 
     def key(self, name: str = "") -> str:
-        return "/".join(filter(None, (self.bucket_key, self.path, name))).translate(_BYTE_TO_KEY)
+        return "/".join([self.bucket_key, *filter(None, (self.path, name))]).translate(_BYTE_TO_KEY)
 
     def exists(self) -> bool:
         """A folder exists while there is a file in it, although some stores keep it for longer."""
@@ -93,6 +104,9 @@ class Remote:
 
     def upload(self, sources: Mapping[str, Path]) -> None:
         self._for_each(sources, lambda name: self.store.put_file(str(sources[name]), self.key(name)))
+
+    def touch(self) -> None:
+        self._patiently(lambda: self.store.pipe_file(self.key(), b""))
 
     def delete(self, names: Iterable[str]) -> None:
         """In batches, where the store has them."""
@@ -128,7 +142,7 @@ class Remote:
 
     def _check_bucket(self) -> None:
         try:
-            self.store.info(self.bucket_key)
+            self.store.info(self.bucket_key or "/")
         except PermissionError:
             return  # Credentials for one prefix may not ask about the bucket, but it is there.
         except FileNotFoundError:
@@ -149,7 +163,7 @@ class Remote:
 
     def _patiently(self, request: Callable[[], T]) -> T:
         tries = Retrying(
-            retry=retry_if_exception(_may_pass),
+            retry=retry_if_exception(_may_pass) | retry_all(_is_early_refusal),
             wait=wait_exponential(multiplier=0.25, max=_LONGEST_PAUSE),
             stop=stop_before_delay(PATIENCE_SECONDS),
             before_sleep=self._log_retry,
@@ -171,6 +185,15 @@ class Remote:
 
 
 def _may_pass(error: BaseException) -> bool:
+    # The cause is the client's own error, whose text has S3's code.
+    if isinstance(error, OSError) and _TRANSFER_FAULT.search(f"{error} {error.__cause__}"):
+        return True
     if not isinstance(error, Exception) or isinstance(error, (RocprofError, *_LASTING_ERRORS)):
         return False
     return getattr(error, "errno", None) not in _LASTING_ERRNOS
+
+
+def _is_early_refusal(state: RetryCallState) -> bool:
+    """A proxy, or another make of store, may call a cut upload just a bad request."""
+    error = state.outcome.exception() if state.outcome else None
+    return getattr(error, "errno", None) == errno.EINVAL and state.attempt_number < _TRIES_OF_A_BAD_REQUEST

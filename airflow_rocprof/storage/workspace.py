@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.util.locations import Inputs, Location, flatten, local_path, name_of
 from airflow_rocprof.core.util.store import LOCAL, MARKERS
 from airflow_rocprof.storage import objects
+from airflow_rocprof.storage.claims import claimed
 from airflow_rocprof.storage.mirror import mirror, mirror_inputs
 from airflow_rocprof.storage.remote import TRANSFERS_AT_ONCE, Remote
 
@@ -60,6 +62,9 @@ class Workspace:
         for wave in objects.waves(sources):
             remote.upload({name: sources[name] for name in wave})
         return str(location).rstrip("/")
+
+    def exclusive(self, location: Location) -> AbstractContextManager[None]:
+        return LOCAL.exclusive(location) if local_path(location) else claimed(Remote.parse(str(location)))
 
     def in_users_terms(self, message: str) -> str:
         """A message with the URIs of what it names, in place of the paths of their copies."""

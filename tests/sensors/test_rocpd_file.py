@@ -4,13 +4,14 @@ import os
 from pathlib import Path
 
 import pytest
-from airflow.sdk.exceptions import TaskDeferred
+from airflow.exceptions import TaskDeferred
 from airflow.sdk.module_loading import import_string
 
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.packaging import arrivals
 from airflow_rocprof.sensors import RocpdFileSensor
 from airflow_rocprof.storage import workspace as storage
+from airflow_rocprof.storage.remote import Remote
 from tests.core.packaging.samples import dispatches_of, package
 from tests.memory_store import attach_empty_store
 from tests.profiles import leave_in_wal, make_profile
@@ -100,3 +101,29 @@ def test_the_example_packages_what_has_arrived_and_leaves_the_rest(run_dag, inbo
     assert dispatches_of(Path(run.xcom("package")["uri"])) == [4]
     assert poke(inbox) is None
     assert (inbox / "half.db").exists()
+
+
+def test_an_arrival_is_downloaded_again_only_when_it_has_changed(inbox, tmp_path, monkeypatch):
+    workspace = storage.Workspace(Settings(), tmp_path)
+    bucket = workspace.publish(inbox, attach_empty_store(monkeypatch))
+    downloads, download = [], Remote.download
+    monkeypatch.setattr(Remote, "download", lambda *given: (downloads.append(given[0]), download(*given)))
+    sensor = RocpdFileSensor(task_id="wait", path=bucket, min_count=3, quiet_seconds=0)
+
+    assert (poke(bucket, min_count=9), downloads) == (None, [])
+    assert not sensor.poke({})
+    downloads.clear()
+    assert not sensor.poke({})
+    assert downloads == []
+    workspace.publish(make_profile(tmp_path / "whole.db"), f"{bucket}/half.db")
+    assert sensor.poke({})
+    assert list(map(str, downloads)) == [f"{bucket}/half.db"]
+
+
+def test_looping_links_do_not_end_the_wait(inbox):
+    for name, target in {"loop.db": "loop.db", "loop.rpdb": "loop.rpdb", "node/up": "..", "x": "x"}.items():
+        (inbox / name).symlink_to(target)
+
+    assert poke(inbox) == [f"{inbox}/done.rpdb", f"{inbox}/node/done.db"]
+    assert poke(inbox / "**/*.db") == [f"{inbox}/done.rpdb", f"{inbox}/node/done.db"]
+    assert poke(inbox / "loop.db") is poke(inbox / "x/a.db") is None

@@ -1,5 +1,7 @@
 import errno
+import threading
 import time
+from contextlib import nullcontext
 
 import pytest
 from airflow.sdk.io import attach
@@ -9,6 +11,8 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.profiling.stored_results import fetch_results
 from airflow_rocprof.core.util.errors import RocprofError, SetupError
 from airflow_rocprof.core.util.locations import join, local_path
+from airflow_rocprof.core.util.locking import lock_name
+from airflow_rocprof.storage import claims
 from airflow_rocprof.storage import remote as _remote
 from airflow_rocprof.storage.objects import exists, list_names, remove
 from airflow_rocprof.storage.workspace import Workspace
@@ -194,3 +198,51 @@ def test_a_folder_is_deleted_in_batches(store, monkeypatch):
     remove(ROOT, [*(f"{number}.db" for number in range(30)), "a[1].db"])
 
     assert (batches, list_names(ROOT)) == ([30], ["a1.db"])
+
+
+def s3_error(code):
+    """As s3fs raises it: S3's code is only in the cause."""
+    error = OSError(errno.EINVAL, "Bad request")
+    error.__cause__ = RuntimeError(f"An error occurred ({code}) when calling the PutObject operation")
+    return error
+
+
+@pytest.mark.parametrize(("code", "is_retried"), [("IncompleteBody", 1), ("BadDigest", 1), ("InvalidURI", 0)])
+def test_a_cut_upload_is_repeated_and_a_bad_request_is_not_for_long(
+    store, workspace, monkeypatch, code, is_retried
+):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    store.faults = iter([s3_error(code)] * 8)
+    (draft := workspace.draft(location := join(ROOT, "a.db"))).touch()
+
+    with nullcontext() if is_retried else pytest.raises(RocprofError, match="Bad request"):
+        workspace.publish(draft, location)
+
+    assert store.changes == [("put", "a.db")] * is_retried
+
+
+def test_a_second_writer_waits_while_the_first_lives(store, workspace, monkeypatch):
+    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.1)
+    order = []
+
+    def write_second():
+        with workspace.exclusive(join(ROOT, "out")):
+            order.append("second")
+
+    with workspace.exclusive(join(ROOT, "out")):
+        (second := threading.Thread(target=write_second)).start()
+        second.join(timeout=1.5)  # Longer than a dead writer's claim would hold.
+        order.append("first")
+    second.join()
+
+    assert (order, list_names(ROOT)) == (["first", "second"], [])
+
+
+def test_a_dead_writers_claim_runs_out(store, workspace, monkeypatch):
+    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.02)
+    put(ROOT, {f"{lock_name('out')}-dead-7": ""})
+
+    with workspace.exclusive(join(ROOT, "out")):
+        pass
+
+    assert list_names(ROOT) == []

@@ -43,6 +43,11 @@ class ShardRecord(msgspec.Struct, kw_only=True):
         return f"{'rechecks' if self.recheck else 'shards'}/{self.name}"
 
 
+class TaskFailure(msgspec.Struct, frozen=True):
+    task: str
+    cause: str
+
+
 class Manifest(Document, kw_only=True):
     format_version: int = 1
     created_at: datetime
@@ -60,6 +65,8 @@ class Manifest(Document, kw_only=True):
     """Whether environment values that are not on the allow-list were removed from the databases."""
     shards: list[ShardRecord] = []
     missing: list[MissingShape] = []
+    failures: list[TaskFailure] = []
+    """The run's tasks that had failed when it was packaged."""
     comparison: Comparison | None = None
     moved: dict[str, str] = {}
     """The files that were moved in, by URI, each with its size and time. A retry removes what is left."""

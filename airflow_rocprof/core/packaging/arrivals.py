@@ -1,14 +1,12 @@
 """Whether a database or a package that someone else writes is finished."""
 
-import os
 from collections.abc import Container
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
-
-import psutil
 
 from airflow_rocprof.core.packaging.index import is_our_package
 from airflow_rocprof.core.packaging.verify import require_intact
+from airflow_rocprof.core.packaging.writers import has_writer
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.facts import check_database
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
@@ -17,20 +15,15 @@ from airflow_rocprof.core.rocpd.layout import PROCESSES, read_layout
 from airflow_rocprof.core.util.errors import InputError
 
 
-def files_being_written() -> set[str]:
-    """The files that a process has open for writing, as far as we may look into this host's processes."""
-    paths = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            paths |= {file.path for file in process.open_files() if file.flags & os.O_ACCMODE != os.O_RDONLY}
-    return paths
-
-
-def require_finished(path: Path, being_written: Container[str]) -> None:
-    """Raise InputError, with what it lacks, unless the database or the package is whole."""
+def require_closed(path: Path, being_written: Container[str]) -> None:
+    """Raise InputError if the database, or a file of the package, still has a writer."""
     for file in path.rglob("*") if path.is_dir() else [path]:
-        if str(file.resolve()) in being_written:
+        if has_writer(file, being_written):
             raise InputError(f"{file} is open for writing.")
+
+
+def require_whole(path: Path) -> None:
+    """Raise InputError, with what it lacks, unless the database or the package is whole."""
     if is_our_package(path):
         require_intact(path)
     elif path.is_dir() and not (path / INDEX_FILE).is_file():

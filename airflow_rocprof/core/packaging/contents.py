@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PLAN_FOLDER, REPORT_FILE, Manifest, builds_of
+from airflow_rocprof.core.model.manifest import (
+    MANIFEST_FILE,
+    PLAN_FOLDER,
+    REPORT_FILE,
+    Manifest,
+    TaskFailure,
+    builds_of,
+)
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, write_measurements
 from airflow_rocprof.core.model.plan import PLAN_FILE, BenchmarkInfo, Plan
 from airflow_rocprof.core.model.settings import Settings
@@ -37,6 +44,7 @@ class Contents:
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     benchmark: BenchmarkInfo | None = None
     comparison: Comparison | None = None
+    failures: list[TaskFailure] = field(default_factory=list)
     files: dict[str, Path] = field(default_factory=dict)
     """What to copy besides the shards' files, by its path in the package."""
 
@@ -98,6 +106,7 @@ def _inherit(contents: Contents, manifests: dict[Path, Manifest], taken: set[Pat
         contents.files, contents.earlier_labels = files.pop(package), manifest.labels
         if measured:
             contents.created_at, contents.comparison = manifest.created_at, manifest.comparison
+            contents.failures = manifest.failures
     for package, its_files in files.items():
         _set_aside(package, its_files, contents)
     benchmarks = [manifest.benchmark for manifest in measured.values()]

@@ -1,13 +1,14 @@
 """What a user's inputs hold: databases, shard results, and packages of ours."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import realpath
 from pathlib import Path
 
 from airflow_rocprof.core.model.manifest import PACKAGE_SUFFIX
 from airflow_rocprof.core.model.shard_result import is_shard_result
 from airflow_rocprof.core.packaging.index import is_our_package
+from airflow_rocprof.core.profiling.stored_results import PlannedResults
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
 from airflow_rocprof.core.rocpd.inputs import expand, find_databases
 from airflow_rocprof.core.util.errors import InputError
@@ -38,6 +39,14 @@ def sort_inputs(inputs: Sequence[str | Path], without: Path | None = None) -> Fo
     results = list(filter(is_shard_result, folders))
     others = [folder / INDEX_FILE for folder in set(folders) - {*packages, *results}]
     return FoundInputs(databases, results, packages, others)
+
+
+def without_stale_results(found: FoundInputs, plan_dir: Path) -> FoundInputs:
+    """Less the results, with their databases, that are of another split's shards."""
+    results = PlannedResults(plan_dir).without_stale(found.shard_results)
+    stale = {folder.resolve() for folder in found.shard_results if folder not in results}
+    databases = [path for path in found.databases if stale.isdisjoint(path.resolve().parents)]
+    return replace(found, databases=databases, shard_results=results)
 
 
 def holds_anything(given: str | Path, without: Path) -> bool:

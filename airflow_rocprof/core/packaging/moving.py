@@ -10,6 +10,7 @@ from urllib.parse import unquote_to_bytes
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
 from airflow_rocprof.core.packaging.copying import RESULT_FOLDERS
+from airflow_rocprof.core.packaging.writers import files_being_written, has_writer
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
 from airflow_rocprof.core.rocpd.sqlite import sidecars
 from airflow_rocprof.core.util.errors import RocprofError
@@ -41,8 +42,13 @@ def still_there(stamps: Mapping[str, str]) -> list[Path]:
 
 def remove_sources(stamps: Mapping[str, str]) -> None:
     """Remove the files, and each package or shard result that this leaves empty."""
+    being_written, kept = files_being_written() if stamps else set(), set()
     # Markers go first, so that what is left of a folder never looks whole.
     for file in sorted(still_there(stamps), key=lambda file: file.name not in _MARKERS):
+        if has_writer(file, being_written):
+            log.warning("%s is open for writing, so it stays. The package has what it held so far.", file)
+            kept.add(file)
+            continue
         try:
             for path in (file, *sidecars(file)):
                 path.unlink(missing_ok=True)
@@ -50,7 +56,7 @@ def remove_sources(stamps: Mapping[str, str]) -> None:
             raise RocprofError(
                 f"The package is whole, but {path} cannot be removed: {error.strerror}."
             ) from error
-    for file in map(_path, stamps):
+    for file in (file for file in map(_path, stamps) if file not in kept):
         if file.exists():
             log.warning("%s has changed since it was packaged, so it stays.", file)
         elif file.name in _MARKERS:

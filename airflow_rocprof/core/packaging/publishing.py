@@ -1,12 +1,14 @@
 """Package a run whose files may lie in an object store, where nothing can be swapped in one step."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.packaging import target
-from airflow_rocprof.core.packaging.build import PackageOptions, build_package
+from airflow_rocprof.core.packaging.build import build_package
+from airflow_rocprof.core.packaging.options import PackageOptions
 from airflow_rocprof.core.packaging.verify import verify_package
 from airflow_rocprof.core.profiling.stored_results import fetch_results
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
@@ -37,6 +39,12 @@ class RunFiles:
 
 def package_run(store: Store, run: RunFiles, out: str, *, replace: bool, options: PackageOptions) -> Manifest:
     _check_local(run, out, options)
+    # On a disk, build_package takes the lock.
+    with nullcontext() if local_path(out) else store.exclusive(out):
+        return _package(store, run, out, replace, options)
+
+
+def _package(store: Store, run: RunFiles, out: str, replace: bool, options: PackageOptions) -> Manifest:
     target.check_holds_no_input(store.place(out), map(store.place, run.locations))
     results, rechecks = [], []
     if run.results_dir:

@@ -15,6 +15,7 @@ from airflow_rocprof.core.model.plan import Plan
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, MissingShape, ShardResult
 from airflow_rocprof.core.packaging import tensile
 from airflow_rocprof.core.packaging.copying import files_of_result
+from airflow_rocprof.core.profiling.stored_results import PlannedResults
 from airflow_rocprof.core.rocpd.facts import check_database
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
@@ -107,10 +108,15 @@ def roster(shards: Iterable[Shard]) -> list[Shard]:
 def apply_plan(shards: Sequence[Shard], plan: Plan, plan_dir: Path) -> list[Shard]:
     """The planned shards in their order, each with the shapes that it did not measure, then the others."""
     others = {shard.record.folder: shard for shard in shards}
-    planned = []
+    planned, results = [], PlannedResults(plan_dir)
     for entry in plan.shards:
         absent = Shard(ShardRecord(name=entry.name))
         shard = others.pop(absent.record.folder, absent)
+        if shard.record.result and results.is_stale(shard.record.result):
+            raise InputError(
+                f"An input holds a result of another split's shard {entry.name}, not of {plan_dir}'s. "
+                "Give the plan that it was made from, or none."
+            )
         shard.record.estimated_seconds = entry.estimated_seconds
         measured = {row.shape for row in shard.measurements}
         reasons = {missing.shape: missing.reason for missing in shard.missing}

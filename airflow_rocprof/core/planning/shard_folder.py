@@ -70,6 +70,11 @@ def install(plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, *, kee
 
     ``keep`` names a file that must stay even if it is an older shard, because it is the input.
     """
+    with folder.store.exclusive(join(folder.location, PLAN_FILE)):
+        _install(plan, shards, folder, keep)
+
+
+def _install(plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, keep: str | None) -> None:
     present = set(folder.names())
     ours = _our_shards(folder, present) - {keep}
     for name in sorted((present - ours) & shards.keys()):

@@ -10,6 +10,7 @@ from airflow_rocprof.core.process.output import last_bytes
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import STAGING_PREFIX, staged
+from airflow_rocprof.core.util.locking import exclusive
 
 OUT_FOLDER = "out"
 PROFILE_FOLDER = "profile"
@@ -63,6 +64,11 @@ def earlier_tries(folder: Path, fingerprint: str, draft: Path) -> list[EarlierTr
 
 def publish(draft: Path, out: Path) -> None:
     """Replace the result in ``out`` with the one in ``draft``. The marker goes first and comes last."""
+    with exclusive(out / RESULT_FILE):
+        _replace(draft, out)
+
+
+def _replace(draft: Path, out: Path) -> None:
     check_target(out)
     old = _inventory(out)
     new = [

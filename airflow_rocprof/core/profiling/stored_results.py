@@ -1,14 +1,44 @@
 """Find the shard results of a run in its folder."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
 from airflow_rocprof.core.model.plan import PLAN_FILE, Plan
-from airflow_rocprof.core.model.shard_result import RESULT_FILE
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult
+from airflow_rocprof.core.profiling.result_folder import read_result
 from airflow_rocprof.core.rocpd.inputs import find_databases
+from airflow_rocprof.core.util.checksums import file_checksum
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.locations import Location, join
 from airflow_rocprof.core.util.store import LOCAL, Store
+
+log = logging.getLogger(__name__)
+
+
+class PlannedResults:
+    """Tells a plan's own results from those that an earlier split's shards of the same names have left."""
+
+    def __init__(self, plan_dir: Location, store: Store = LOCAL) -> None:
+        self._plan_dir, self._store = plan_dir, store
+        plan = read_document(Plan, store.fetch(join(plan_dir, PLAN_FILE)))
+        self.shards = {shard.name: shard for shard in plan.shards}
+
+    def is_stale(self, result: ShardResult) -> bool:
+        shard = self.shards.get(result.name)
+        if not shard or result.shard_sha256 in ("", shard.sha256):
+            return False
+        # The user may have edited the shard after the split, and then run it.
+        return result.shard_sha256 != file_checksum(self._store.fetch(join(self._plan_dir, shard.file)))
+
+    def without_stale(self, folders: list[Path]) -> list[Path]:
+        kept = []
+        for folder in folders:
+            if (result := read_result(folder)) and self.is_stale(result):
+                log.warning("The result %s is left out: it is of another split's shard.", result.name)
+            else:
+                kept.append(folder)
+        return kept
 
 
 def fetch_results(
@@ -27,10 +57,8 @@ def results_with_databases(store: Store, folder: Location, plan_dir: Location | 
 def _fetch(
     store: Store, folder: Location, plan_dir: Location | None, only: Callable[[str], bool]
 ) -> list[Path]:
-    if plan_dir:
-        names = [shard.name for shard in read_document(Plan, store.fetch(join(plan_dir, PLAN_FILE))).shards]
-    else:
-        names = store.list_names(folder)
+    planned = PlannedResults(plan_dir, store) if plan_dir else None
+    names = list(planned.shards) if planned else store.list_names(folder)
     if not store.exists(folder):
         return []
     wanted = set(names)
@@ -40,4 +68,5 @@ def _fetch(
         return shard in wanted and only(file)
 
     copy = store.fetch(folder, only=is_needed)
-    return [copy / name for name in names if LOCAL.exists(copy / name / RESULT_FILE)]
+    results = [copy / name for name in names if LOCAL.exists(copy / name / RESULT_FILE)]
+    return planned.without_stale(results) if planned else results

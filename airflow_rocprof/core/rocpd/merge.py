@@ -29,13 +29,14 @@ def merge(
 ) -> list[Path]:
     """Write ``out``, or numbered files beside it above 256 partitions, and return their local paths."""
     local_out, folder = store.place(out), parent_of(out)
-    earlier = [local_out.with_name(name) for name in earlier_outputs(store, out)]
-    store.fetch_inputs(inputs)
-    named = [store.place(location) for location in flatten(inputs)]
-    written = _merge_locally(named, local_out, earlier, settings or Settings(), scrub)
-    for file in written:
-        store.publish(file, join(folder, file.name))
-    store.remove(folder, [file.name for file in earlier if file not in written])
+    with store.exclusive(out):
+        earlier = [local_out.with_name(name) for name in earlier_outputs(store, out)]
+        store.fetch_inputs(inputs)
+        named = [store.place(location) for location in flatten(inputs)]
+        written = _merge_locally(named, local_out, earlier, settings or Settings(), scrub)
+        for file in written:
+            store.publish(file, join(folder, file.name))
+        store.remove(folder, [file.name for file in earlier if file not in written])
     return written
 
 

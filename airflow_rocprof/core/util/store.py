@@ -1,13 +1,16 @@
 """Where inputs and outputs lie. ``core`` works on local paths, and a store brings and takes the files."""
 
+import errno
 import os
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Inputs, Location, flatten, local_path
+from airflow_rocprof.core.util.locking import exclusive
 
 MARKERS = ("index.yaml", "plan.json", "result.json", "manifest.json")
 """A folder counts as whole once such a file is there. They are written last and in this order."""
@@ -47,6 +50,9 @@ class Store(Listing, Protocol):
     def publish(self, draft: Path, location: Location, *, replace_folder: bool = True) -> str:
         """Put a file or a folder at ``location``, and return the text by which others find it."""
 
+    def exclusive(self, location: Location) -> AbstractContextManager[None]:
+        """Wait until nobody else writes ``location``, and keep them out during the block."""
+
     def remove(self, location: Location, names: Iterable[str] | None = None) -> None:
         """Remove a file, a link or a folder, markers first. With ``names``, only those files in it."""
 
@@ -57,8 +63,10 @@ class LocalStore:
     def exists(self, location: Location) -> bool:
         try:
             self.place(location).lstat()
-        except (FileNotFoundError, NotADirectoryError):
-            return False
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return False
+            raise
         return True
 
     def list_names(self, folder: Location) -> list[str]:
@@ -104,6 +112,9 @@ class LocalStore:
 
     def publish(self, draft: Path, location: Location, *, replace_folder: bool = True) -> str:
         return str(self.place(location).absolute())
+
+    def exclusive(self, location: Location) -> AbstractContextManager[None]:
+        return exclusive(self.place(location))
 
     def remove(self, location: Location, names: Iterable[str] | None = None) -> None:
         path = self.place(location)

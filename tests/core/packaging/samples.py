@@ -11,6 +11,7 @@ from airflow_rocprof.core.model.measurements import Measurement, write_measureme
 from airflow_rocprof.core.model.plan import PLAN_FILE, BenchmarkInfo, Plan, PlannedShard
 from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.packaging import PackageOptions, build_package
+from airflow_rocprof.core.util.checksums import file_checksum
 from airflow_rocprof.core.util.documents import read_document, write_document
 from tests.profiles import dispatches_in, gpu, make_profile
 
@@ -52,6 +53,7 @@ def make_result(folder, shard, *, skip=(), error="", database=True, files=None):
         name=shard.stem,
         status="failed" if error else "complete",
         error=error,
+        shard_sha256=file_checksum(shard),
         device=gpu(),
         workload="tensile",
         profiler="rocprofv3",

@@ -39,6 +39,10 @@ def test_a_kill_at_any_step_leaves_one_whole_package_and_every_profile(tmp_path,
             package([here / "in"], out, move=True, replace=True, settings=settings)
             assert (dispatches_of(out), snapshot(here / "in")) == (NEW, {})
             assert sorted(path.name for path in here.iterdir()) == ["in", "x.rpdb"]
+        elif state not in seen:
+            make_profile(here / "in/late.db", {"gemm": [1]})
+            package([here / "in"], out, move=True, replace=True, settings=settings)
+            assert dispatches_of(out) == [NEW[0] + 1]
         assert not list((tmp_path / "scratch").iterdir())
         seen.add(state)
         shutil.rmtree(here)

@@ -1,9 +1,12 @@
+import subprocess
+import sys
+
 import pytest
 
-from airflow_rocprof.core.packaging import PackageOptions, build_package
+from airflow_rocprof.core.packaging import PackageOptions, build_package, moving
 from airflow_rocprof.core.util.errors import InputError
 from tests.core.packaging.samples import dispatches_of, files_of, make_plan, make_result, package
-from tests.profiles import change, leave_in_wal, make_profile, snapshot, write_index
+from tests.profiles import change, leave_in_wal, make_profile, rows, snapshot, write_index
 
 
 def test_only_what_the_package_now_holds_is_removed(tmp_path):
@@ -77,3 +80,38 @@ def test_a_failed_move_removes_nothing(tmp_path):
     with pytest.raises(InputError, match=r"b\.db"):
         package([tmp_path / "in"], tmp_path / "x", move=True)
     assert snapshot(tmp_path) == before
+
+
+WRITER = """
+import sqlite3, sys
+connection = sqlite3.connect(sys.argv[1], isolation_level=None)
+connection.executescript(sys.argv[2])
+print(flush=True)
+sys.stdin.read()
+connection.execute("CREATE TABLE late (value)")
+connection.commit()
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "is_visible"),
+    [
+        ("SELECT 1", True),
+        ("BEGIN IMMEDIATE", False),
+        ("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE", False),
+    ],
+    ids=["an idle connection", "another user's transaction", "the same in WAL mode"],
+)
+def test_a_database_with_a_writer_stays(tmp_path, caplog, monkeypatch, start, is_visible):
+    busy, closed = make_profile(tmp_path / "in/busy.db"), make_profile(tmp_path / "in/closed.db")
+    if not is_visible:
+        monkeypatch.setattr(moving, "files_being_written", set)
+
+    argv = [sys.executable, "-c", WRITER, busy, start]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        out = package([tmp_path / "in"], tmp_path / "x", move=True)
+
+    assert "busy.db is open for writing, so it stays" in caplog.text
+    assert rows(busy, "SELECT count(*) FROM late") == [(0,)]
+    assert (closed.exists(), dispatches_of(out)) == (False, [4])
