@@ -41,6 +41,13 @@ class SplitOptions(ReadOptions):
         "Plan for a workload that runs each distinct shape on one kernel and compiles nothing.",
         templated=True,
     )
+    workload: str | None = option(
+        None,
+        "The workload that will run the shards, which decides what a shape costs. By default the one for the "
+        "benchmark's format on a GPU.",
+        "NAME",
+        templated=True,
+    )
     compile_seconds: float = option(
         DEFAULT_COMPILE_SECONDS,
         "What compiling one kernel costs in each shard that has it. 0 ignores it.",
