@@ -31,8 +31,9 @@ _DAG_NUMBERS = itertools.count()
 
 
 @pytest.fixture(autouse=True)
-def _own_leases(tmp_path_factory, monkeypatch):
+def _own_leases_and_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("AIRFLOW__ROCPROF__LEASE_DIR", str(tmp_path_factory.mktemp("leases")))
+    monkeypatch.setenv("AIRFLOW__ROCPROF__CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture
@@ -100,6 +101,7 @@ def live_airflow(tmp_path_factory, empty_airflow_db):
         "dag_processor.min_file_process_interval": 3600,
         "dag_processor.refresh_interval": 1,
         "dag_processor.bundle_refresh_check_interval": 1,
+        "rocprof.cache_dir": home / "cache",
         "rocprof.device_count": 2,
         "rocprof.lease_dir": home / "leases",
         "rocprof.results_root": home / "results",

@@ -71,4 +71,4 @@ def _store_dag(file):
     from airflow.models.dagbag import DagBag, sync_bag_to_db
 
     DagBundlesManager().sync_bundles_to_db()
-    sync_bag_to_db(DagBag(file, include_examples=False, bundle_path=file.parent), "dags-folder", None)
+    sync_bag_to_db(DagBag(file, include_examples=False), "dags-folder", None)

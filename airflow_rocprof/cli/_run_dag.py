@@ -21,6 +21,8 @@ for option in options_of(ProfileRequest):
     if option.templated and option.name != "workload" and option.name in arguments["profile_args"]:
         arguments["profile_args"][option.name] = literal(arguments["profile_args"][option.name])
 
+arguments["split_args"] = {name: literal(value) for name, value in arguments["split_args"].items()}
+
 dag = benchmark_dag(
     "rocprof_run",
     schedule="@once",

@@ -13,15 +13,21 @@ from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_o
 from airflow_rocprof.cli._values import positive_int
 from airflow_rocprof.cli._watch import RunWatcher
 from airflow_rocprof.cli.rank import print_costliest
+from airflow_rocprof.core.benchmarks.files import find_files
+from airflow_rocprof.core.benchmarks.options import ReadOptions
+from airflow_rocprof.core.benchmarks.reading import read_benchmark
 from airflow_rocprof.core.devices.discover import select_devices
-from airflow_rocprof.core.doctor.checkup import check_host
 from airflow_rocprof.core.history.nights import read_night
 from airflow_rocprof.core.model.build import build_as_data
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.profiling.checks import host_problems
 from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.profiling.setup import ShardSetup
 from airflow_rocprof.core.util.errors import RocprofError, SetupError
 from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.options import option_names
+from airflow_rocprof.core.util.store import LOCAL
 
 _SETTINGS = (*PROFILE_SETTINGS, "retention_days")
 _MOST_CPU_CORES = 8
@@ -29,14 +35,15 @@ _LONGEST_MAP = 1024  # Airflow's default, which the user's own config cannot rai
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s BENCHMARK --out DIR [options] [-- COMMAND ...]"
+    parser.usage = "%(prog)s BENCHMARK ... --out DIR [options] [-- COMMAND ...]"
     parser.epilog = "COMMAND is a workload of your own, with {shard} and {out} filled in."
     parser.set_defaults(command=[])
     parser.add_argument(
         "benchmark",
         type=Path,
+        nargs="+",
         metavar="BENCHMARK",
-        help="a Tensile config, a bench log, or a CSV of m, n and k",
+        help="a Tensile config, or one or more lists of GEMMs such as logs, CSVs and PyTorch traces",
     )
     parser.add_argument(
         "--out", type=_folder, required=True, metavar="DIR", help="keeps the packages, run by run"
@@ -73,7 +80,9 @@ def main(arguments: argparse.Namespace) -> int:
                 if DeviceSelection.parse(arguments.devices).kind == "cpu"
                 else "GPUs"
             )
-            watcher.say(f"starting Airflow to run {arguments.benchmark} on {count} {unit}")
+            watcher.say(
+                f"starting Airflow to run {' '.join(map(str, arguments.benchmark))} on {count} {unit}"
+            )
             airflow.run("db migrate", "dags reserialize")
             airflow.start("api-server", "--apps", "execution")
             airflow.start_scheduler()
@@ -86,17 +95,21 @@ def _checked_dag_arguments(arguments: argparse.Namespace, settings: Settings) ->
     profile_args = profile_arguments(arguments)
     if arguments.command:
         profile_args["command"] = arguments.command
-    request = ProfileRequest(shard=arguments.benchmark, devices=arguments.devices, **profile_args)
-    if problems := check_host(request, settings):
+    files = [Path(file).absolute() for file in find_files(arguments.benchmark, LOCAL)]
+    request = ProfileRequest(shard=files[0], devices=arguments.devices, **profile_args)
+    if problems := host_problems(ShardSetup.of(request, settings, benchmark=read_benchmark(files, request))):
         raise SetupError("\n".join(map(str, problems)))
     if arguments.command:
         profile_args["cwd"] = str(Path.cwd())  # Its paths start where the user stands.
     arguments.out.mkdir(parents=True, exist_ok=True)
     selection = DeviceSelection.parse(arguments.devices)
     count = len(select_devices(selection, settings))
+    split_args = {name: profile_args.pop(name) for name in option_names(ReadOptions) if name in profile_args}
+    if arguments.shards:
+        split_args["shards"] = arguments.shards
     return {
         "started_at": datetime.now(UTC).isoformat(),
-        "benchmark": str(arguments.benchmark.absolute()),
+        "benchmark": list(map(str, files)),
         "name": arguments.name,
         "results_root": str(arguments.out.absolute()),
         "devices": arguments.devices,
@@ -104,7 +117,7 @@ def _checked_dag_arguments(arguments: argparse.Namespace, settings: Settings) ->
         "profiler": profile_args.pop("profiler", None),
         "build": build_as_data(profile_args.pop("build", None)),
         "labels": profile_args.pop("labels", None),
-        "split_args": {"shards": arguments.shards} if arguments.shards else {},
+        "split_args": split_args,
         "profile_args": profile_args,
         "regression_args": {"on_regression": arguments.on_regression},
     }

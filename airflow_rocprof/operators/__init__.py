@@ -4,6 +4,7 @@ from airflow_rocprof.operators.analyze import RocprofComputeAnalyzeOperator
 from airflow_rocprof.operators.merge import RpdbMergeOperator
 from airflow_rocprof.operators.package import PackageOperator
 from airflow_rocprof.operators.profile import GpuProfileOperator
+from airflow_rocprof.operators.rank import RankOperator
 from airflow_rocprof.operators.regression import RegressionCheckOperator
 from airflow_rocprof.operators.split import BenchmarkSplitOperator
 
@@ -11,6 +12,7 @@ __all__ = [
     "BenchmarkSplitOperator",
     "GpuProfileOperator",
     "PackageOperator",
+    "RankOperator",
     "RegressionCheckOperator",
     "RocprofComputeAnalyzeOperator",
     "RpdbMergeOperator",

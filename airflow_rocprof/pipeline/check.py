@@ -17,16 +17,16 @@ from airflow_rocprof.storage.task import task_workspace
 class CheckHostOperator(BaseOperator):
     """Run those of ``doctor``'s checks that this run needs, and name every problem at once."""
 
-    template_fields: Sequence[str] = templated_options(ProfileRequest)
-    shard: Location
+    template_fields: Sequence[str] = ("shards", *templated_options(ProfileRequest))
 
     @with_options(ProfileRequest)
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, *, shards: Sequence[Location], **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.shards = shards
 
     def execute(self, context: Context) -> None:
         with task_workspace(context) as workspace, trying_other_hosts(context, costs_a_try=False):
             options = given_options(self, ProfileRequest)
-            options["shard"] = workspace.fetch(self.shard)
+            options["shard"] = workspace.fetch(self.shards[0])  # The longest.
             if problems := check_host(ProfileRequest(**options), workspace.settings):
                 raise SetupError("\n".join(map(str, problems)))

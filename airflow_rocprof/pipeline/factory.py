@@ -1,6 +1,6 @@
 """A whole DAG around the task group."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import DAG
@@ -11,7 +11,7 @@ from airflow_rocprof.pipeline.group import benchmark_group
 
 def benchmark_dag(
     dag_id: str,
-    benchmark: Location,
+    benchmark: Location | Sequence[Location],
     *,
     schedule: Any = None,
     dag_args: Mapping[str, Any] | None = None,
@@ -20,7 +20,7 @@ def benchmark_dag(
     """A DAG that runs the pipeline, one run at a time.
 
     :param dag_id: The DAG's id.
-    :param benchmark: A Tensile config or a list of GEMMs. (templated)
+    :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
     :param schedule: Any schedule that ``DAG`` takes. By default it runs only when triggered.
     :param dag_args: Further arguments of ``DAG``.
     :param group_args: Further arguments of ``benchmark_group``.

@@ -27,12 +27,14 @@ class TriggerForm:
     allow_cpu: bool = False
 
 
-def add_form(dag: DAG, form: TriggerForm, benchmark: Location, devices: str, profiler: str | None) -> None:
+def add_form(
+    dag: DAG, form: TriggerForm, benchmark: Location | Sequence[Location], devices: str, profiler: str | None
+) -> None:
     cpu_hint = " `cpu` tries the pipeline out on CPU cores." if form.allow_cpu else ""
     default_profiler = f"`{profiler}`" if profiler else "`rocprofv3` on a GPU and `none` on a CPU"
     params = {
         "benchmark": Param(
-            name_of(benchmark),
+            shown_name(benchmark),
             type="string",
             minLength=1,
             title="Benchmark",
@@ -59,6 +61,13 @@ def add_form(dag: DAG, form: TriggerForm, benchmark: Location, devices: str, pro
             "Only one group of a DAG can have a form."
         )
     dag.params.update(params)
+
+
+def shown_name(benchmark: Location | Sequence[Location]) -> str:
+    """How the form shows the author's benchmark, which may be several files."""
+    return (
+        ", ".join(map(name_of, benchmark)) if isinstance(benchmark, list | tuple) else name_of(str(benchmark))
+    )
 
 
 def choose_profiler(form: TriggerForm, choice: str) -> str | None:

@@ -1,7 +1,7 @@
 """The task group that runs a benchmark, on one set of devices or on each of several queues."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
@@ -21,7 +21,7 @@ _RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=30)}
 
 
 def benchmark_group(
-    benchmark: Location,
+    benchmark: Location | Sequence[Location],
     *,
     group_id: str = "rocprof",
     name: str | None = None,
@@ -45,7 +45,7 @@ def benchmark_group(
     Its only leaf, ``status``, fails when a shard failed or a regression is confirmed. The package is
     written either way.
 
-    :param benchmark: A Tensile config or a list of GEMMs. (templated)
+    :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
     :param group_id: The task group's id.
     :param name: The name under which packages form a history. By default the file's stem. (templated)
     :param results_root: A folder or an object-store URI. By default ``[rocprof] results_root``. (templated)
@@ -59,7 +59,7 @@ def benchmark_group(
     :param labels: Further labels of the build, such as its commit. (templated)
     :param form: Lets whoever triggers the DAG choose the benchmark, the devices and the profiler.
     :param wait_args: Arguments of a ``GpuAvailableSensor`` to start with. By default there is none.
-    :param split_args: Further arguments of ``BenchmarkSplitOperator``.
+    :param split_args: Further arguments of ``BenchmarkSplitOperator``, such as ``data_type`` or ``rows``.
     :param profile_args: Further arguments of ``GpuProfileOperator``, such as ``workload`` or ``command``.
     :param regression_args: Further arguments of ``RegressionCheckOperator``, and ``max_suspects``.
     :param package_args: Further arguments of ``PackageOperator``.

@@ -1,7 +1,7 @@
 """The stages of one benchmark on one set of devices, and the edges between them.
 
-prepare > split, check > profile > merge ---------------------------> package > retention
-                                 > compare > recheck > verdict -----/
+prepare > split > check > profile > merge ---------------------------> package > retention
+                                  > compare > recheck > verdict -----/
 """
 
 from collections.abc import Mapping
@@ -61,9 +61,9 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments) -> dict[
 
     if stages.wait is not None:
         GpuAvailableSensor(task_id="wait", **{"devices": lane.devices, **placement, **stages.wait}) >> prepare
-    request = _pick(profile_args, *option_names(ProfileRequest))
-    check = CheckHostOperator(task_id="check", shard=run["benchmark"], **request, **placement)
     split = _split(run, stages)
+    request = _pick(profile_args, *option_names(ProfileRequest))
+    check = CheckHostOperator(task_id="check", shards=_xcom(split), **request, **placement)
     profile = GpuProfileOperator.partial(task_id="profile", results_dir=run["shards"], **profile_args).expand(
         shard=split.output
     )

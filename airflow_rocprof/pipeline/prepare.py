@@ -1,16 +1,23 @@
 """The task that settles what a run measures, and where its files go."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
+from airflow_rocprof.core.benchmarks.files import default_name, find_files
 from airflow_rocprof.core.history.layout import run_key, run_locations
 from airflow_rocprof.core.history.runs import last_timings
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.util.locations import Location, name_of
-from airflow_rocprof.pipeline.form import TriggerForm, choose_profiler, find_benchmark, narrow_devices
+from airflow_rocprof.pipeline.form import (
+    TriggerForm,
+    choose_profiler,
+    find_benchmark,
+    narrow_devices,
+    shown_name,
+)
 from airflow_rocprof.storage.task import task_workspace
 from airflow_rocprof.storage.workspace import Workspace
 
@@ -23,7 +30,7 @@ class PrepareOperator(BaseOperator):
     def __init__(
         self,
         *,
-        benchmark: Location,
+        benchmark: Location | Sequence[Location],
         name: str | None,
         results_root: Location | None,
         devices: str,
@@ -35,7 +42,7 @@ class PrepareOperator(BaseOperator):
     ) -> None:
         super().__init__(multiple_outputs=True, **kwargs)
         self.benchmark = benchmark
-        self.default_benchmark = name_of(benchmark)  # As the form shows it: before templating.
+        self.default_benchmark = shown_name(benchmark)  # As the form shows it: before templating.
         self.name = name
         self.results_root = results_root
         self.devices = devices
@@ -55,7 +62,8 @@ class PrepareOperator(BaseOperator):
             authors_kind = DeviceSelection.parse(self.devices).kind
             if self.form:
                 self._apply(self.form, context["params"], workspace)
-            name = self.name or PurePosixPath(name_of(self.benchmark)).stem
+            files = find_files(self.benchmark, workspace)
+            name = self.name or default_name([Path(name_of(file)) for file in files])
             if self.lane_label:
                 name = f"{name}.{self.lane_label}"
             run = context["dag_run"]
@@ -63,7 +71,7 @@ class PrepareOperator(BaseOperator):
             locations = run_locations(self.results_root or workspace.settings.results_root, name, key)
             kind = DeviceSelection.parse(self.devices).kind
             return locations | {
-                "benchmark": str(self.benchmark),
+                "benchmark": files,
                 "name": name,
                 "devices": self.devices,
                 "device_count": self.device_count,

@@ -235,3 +235,21 @@ def test_a_refused_form_value_is_the_runs_first_words(run_dag):
         "Task rocprof.prepare failed: "
         "Devices must be 'auto', 'cpu' or GPU numbers such as '0,2,5', not 'abc'."
     )
+
+
+def test_the_logs_of_several_ranks_are_one_benchmark_with_the_authors_type(run_dag, tmp_path):
+    for rank, text in enumerate(["m,n,k\n64,64,64\n", "m,n,k\n64,64,64\n32,8,16\n"]):
+        (tmp_path / f"serve_{rank}.csv").write_text(text)
+    run = run_dag(f"""
+        from airflow_rocprof.pipeline import benchmark_dag
+        dag = benchmark_dag(DAG_ID, {str(tmp_path / "serve_*.csv")!r}, results_root={str(tmp_path)!r},
+            devices="cpu", device_count=1, split_args={{"data_type": "f64"}})
+    """)
+
+    package, _ = package_of(run)
+    rows = read_measurements(package)
+    assert package.parent.name == "serve"
+    assert {(row.shape.data_type, row.shape.m, row.call_count) for row in rows} == {
+        ("d", 64, 2),
+        ("d", 32, 1),
+    }

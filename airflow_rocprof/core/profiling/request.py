@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from airflow_rocprof.core.benchmarks.options import ReadOptions
 from airflow_rocprof.core.model.build_file import as_build, checked_labels
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.options import option
@@ -16,7 +17,7 @@ _LIMITS = ("timeout", "silence_timeout", "lease_timeout")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProfileRequest:
+class ProfileRequest(ReadOptions):
     name: str | None = None
     """The result's name. By default the shard's stem, or else the program's name."""
     shard: Path | None = option(None, "The shard to run.", flags=(), templated=True)
@@ -95,6 +96,7 @@ class ProfileRequest:
     """A limit of None is no limit."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if isinstance(self.command, str):
             raise InputError("A command is a list of a program and its arguments. No shell reads it.")
         # From a DAG's author, and from native templates, numbers and paths come where text is meant.

@@ -1,6 +1,7 @@
 """A request made ready to run: its shard read, its names looked up, and its builds' tools at hand."""
 
 import dataclasses
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from airflow_rocprof.core.workloads import default_workload, make_workload
 from airflow_rocprof.core.workloads.base import Workload
 from airflow_rocprof.core.workloads.command import BareArguments, CommandWorkload
 
+log = logging.getLogger(__name__)
+
 _NO_SHAPES = GemmList("csv", [], 0)
 
 
@@ -37,15 +40,25 @@ class ShardSetup:
     builds: list[Tools]
 
     @classmethod
-    def of(cls, request: ProfileRequest, settings: Settings, builds: Sequence[Build] = ()) -> Self:
+    def of(
+        cls,
+        request: ProfileRequest,
+        settings: Settings,
+        builds: Sequence[Build] = (),
+        benchmark: Benchmark | None = None,
+    ) -> Self:
         """Raises ``InputError`` for a bad argument or a bad shard.
 
         :param builds: Those that take turns, in place of the request's own.
+        :param benchmark: What the request's shard holds, if the caller has read it.
         """
         _check_arguments(request)
         selection = DeviceSelection.parse(request.devices)
         profiler = choose_profiler(request, settings)
-        benchmark = read_benchmark(request.shard) if request.shard else _NO_SHAPES
+        if benchmark is None:
+            benchmark = read_benchmark(request.shard, request) if request.shard else _NO_SHAPES
+            for note in benchmark.notes if isinstance(benchmark, GemmList) else ():
+                log.warning("%s", note)
         if request.shard and not request.command:
             name = request.workload or default_workload(selection.kind, benchmark.format)
             workload = make_workload(name, request.workload_options)
