@@ -38,6 +38,8 @@ class Night:
     """Planned but not measured. None when nothing says what was planned."""
     shards: Mapping[str, ShardResult] = field(default_factory=dict)
     benchmark: str | None = None
+    verdicts: Sequence[ShapeVerdict] = ()
+    """Those that were stored with it."""
     exceptions: Mapping[Series, ShapeVerdict] | None = None
     """The stored verdicts that are regressed, improved or missing. None if the night was never judged."""
     accepted: bool = False
@@ -92,6 +94,7 @@ def _read_package(path: Path) -> Night:
         missing=missing if manifest.benchmark or manifest.shards else None,
         shards=shards,
         benchmark=manifest.benchmark.name if manifest.benchmark else None,
+        verdicts=verdicts,
         exceptions=exceptions if manifest.comparison else None,
         label=replace(label, time=manifest.created_at, labels=label.labels | manifest.labels),
         paired=bool(manifest.comparison and manifest.comparison.paired) or _took_turns(shards.values(), rows),

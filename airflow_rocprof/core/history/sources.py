@@ -31,7 +31,7 @@ from airflow_rocprof.core.util.locations import (
 )
 from airflow_rocprof.core.util.store import Store
 
-_REQUESTS_AT_ONCE = 8
+REQUESTS_AT_ONCE = 8
 
 
 class _Dated(msgspec.Struct):
@@ -123,7 +123,7 @@ def earlier_packages(store: Store, history_folder: Location, before: Location | 
     packages = [
         join(history_folder, name) for name in names if not before or is_earlier(name, name_of(before))
     ]
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         whole = pool.map(store.exists, (join(package, MANIFEST_FILE) for package in packages))
         return [package for package, is_whole in zip(packages, whole, strict=True) if is_whole]
 
@@ -153,7 +153,7 @@ def oldest_first(sources: Sequence[Source], current: Source | None = None) -> li
     if locations == sorted(locations):
         # That is a glob's order, in which night10 comes before night2.
         unique.sort(key=lambda source: _natural_key(source.location))
-    dates = {source.location: date for source in unique if (date := _date_of(source))}
+    dates = {source.location: date for source in unique if (date := date_of(source))}
     # Packages go by their dates. CSVs have none, and keep their places.
     by_date = iter(sorted((s for s in unique if s.location in dates), key=lambda s: dates[s.location]))
     ordered = [next(by_date) if source.location in dates else source for source in unique]
@@ -168,7 +168,7 @@ def _natural_key(text: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
 
 
-def _date_of(source: Source) -> datetime | None:
+def date_of(source: Source) -> datetime | None:
     if named := time_in_name(source.name):
         return named
     try:

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from airflow_rocprof.core.model.pairing import Pairing
+from airflow_rocprof.core.model.pairing import Pairing, interval_text
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.documents import Document
 from airflow_rocprof.core.util.locations import local_path, name_of
@@ -82,6 +82,13 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """For a regression, the nights from the first bad one to this one."""
     standing: bool = False
     """True for a regression that the night before had too, and that has not grown since."""
+    unconfirmed: bool = False
+    """True for a noisy shape that is beyond its noise, in a history that has had such spikes."""
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a second measurement is worth its time."""
+        return self.verdict == "regressed" or self.unconfirmed
 
     def since(self) -> str:
         """When a regression began, as a phrase. Empty for other verdicts."""
@@ -99,14 +106,21 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     def __str__(self) -> str:
         if self.change is None:
-            return printable_line(str(self.shape))
+            return printable_line("; ".join((str(self.shape), *self.causes)))
+        change = f"{self.shape}: {self.change:+.1%} ({', '.join(self._remarks())})"
+        return printable_line("; ".join(filter(None, (change, *self.explanation(), self.since()))))
+
+    def _remarks(self) -> list[str]:
+        if self.rounds:
+            rounds = f"{self.rounds} round{'' if self.rounds == 1 else 's'}"
+            needs = self.needs and f"needs {self.needs}"
+            return list(filter(None, (interval_text(self.low, self.high), rounds, needs)))
         remarks = [f"noise {self.noise or 0:.1%}", f"{self.nights} night{'' if self.nights == 1 else 's'}"]
         if self.weak:
             remarks.append("weaker verdict")
         if self.recheck:
             remarks.append("second measurement failed" if self.recheck == "failed" else self.recheck)
-        change = f"{self.shape}: {self.change:+.1%} ({', '.join(remarks)})"
-        return printable_line("; ".join(filter(None, (change, *self.explanation(), self.since()))))
+        return remarks
 
 
 class Comparison(Document, kw_only=True):
@@ -154,6 +168,11 @@ class Comparison(Document, kw_only=True):
         entries = (entry for entry in self.verdicts if entry.verdict == verdict)
         return sorted(entries, key=lambda entry: -abs(entry.change or 0))
 
+    def suspects(self) -> list[ShapeVerdict]:
+        """The shapes to measure again, largest change first. Standing regressions come last."""
+        entries = (entry for entry in self.verdicts if entry.is_suspect)
+        return sorted(entries, key=lambda entry: (entry.standing, -(entry.change or 0)))
+
     def headline(self) -> str:
         """The counts and the overall change, in one line."""
         counts = [f"{count} {verdict}" for verdict, count in self._verdict_counts().items() if count]
@@ -162,15 +181,21 @@ class Comparison(Document, kw_only=True):
             sentences.append(f"Overall time: {self.geomean_change:+.1%} (geometric mean).")
         if self.weighted_change is not None:
             sentences.append(f"Weighted by calls: {self.weighted_change:+.1%}.")
+        if self.paired and (interval := interval_text(self.paired.low, self.paired.high)):
+            sentences[-1] = f"{sentences[-1].removesuffix('.')} (95% interval: {interval})."
         return " ".join(sentences)
 
     def alert(self) -> str:
-        """What could not be compared, which comes before all else. Empty if all is well."""
+        """Why the verdicts may say less than they seem to. It comes before all else, and is mostly empty."""
+        warning = self.paired.warning() if self.paired else ""
+        return printable_line(" ".join(filter(None, (warning, self._not_compared()))))
+
+    def _not_compared(self) -> str:
         if not self.uncompared:
             return ""
         shapes = f"{self.uncompared} of {len(self.verdicts)} shapes" if self.verdicts else "the whole run"
         ending = ["In a strict comparison that is a failure."] if self.fails_strictly else []
-        return printable_line(" ".join([f"NOT COMPARED: {shapes}.", *self.uncompared_reasons, *ending]))
+        return " ".join([f"NOT COMPARED: {shapes}.", *self.uncompared_reasons, *ending])
 
     def other_notes(self) -> list[str]:
         """The notes that the alert does not give."""
@@ -178,7 +203,7 @@ class Comparison(Document, kw_only=True):
 
     def how_to_accept(self) -> str:
         """Empty unless a night has regressed."""
-        if not self.package or not self.ranked("regressed"):
+        if self.paired or not self.package or not self.ranked("regressed"):
             return ""
         ways = []
         if local_path(self.package):
