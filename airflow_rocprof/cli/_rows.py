@@ -67,7 +67,11 @@ def _shown(cell: Any) -> str:
 def _print_csv(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for row in chain([columns], rows):
-        writer.writerow(map(spreadsheet.escape, row))
+        writer.writerow(map(_csv_cell, row))
+
+
+def _csv_cell(cell: Any) -> object:
+    return msgspec.json.encode(cell).decode() if isinstance(cell, dict) else spreadsheet.escape(cell)
 
 
 def _print_json(columns: Sequence[str], rows: Iterator[list[Any]]) -> None:

@@ -1,6 +1,7 @@
 """The operators. Import them from here: the modules below are private."""
 
 from airflow_rocprof.operators.analyze import RocprofComputeAnalyzeOperator
+from airflow_rocprof.operators.history import HistoryOperator
 from airflow_rocprof.operators.merge import RpdbMergeOperator
 from airflow_rocprof.operators.package import PackageOperator
 from airflow_rocprof.operators.profile import GpuProfileOperator
@@ -11,6 +12,7 @@ from airflow_rocprof.operators.split import BenchmarkSplitOperator
 __all__ = [
     "BenchmarkSplitOperator",
     "GpuProfileOperator",
+    "HistoryOperator",
     "PackageOperator",
     "RankOperator",
     "RegressionCheckOperator",

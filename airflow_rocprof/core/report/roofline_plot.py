@@ -1,6 +1,7 @@
 """The roofline plot. Importing matplotlib is slow, so import this only when there is something to draw."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 from markupsafe import Markup
@@ -14,6 +15,7 @@ from airflow_rocprof.core.util.printable import printable_line
 
 _TYPE_COLOURS = [COLOURS[name] for name in ("accent", "warn", "good", "bad", "muted")]
 _SMALLEST_AREA, _LARGEST_AREA = 12, 260
+_NUMBER_PIXELS = 10
 
 
 def roofline_plot(shapes: Sequence[RankedShape], peaks: Peaks, numbered: Sequence[RankedShape]) -> Markup:
@@ -44,10 +46,7 @@ def roofline_plot(shapes: Sequence[RankedShape], peaks: Peaks, numbered: Sequenc
                 linewidths=0,
                 urls=list(map(str, members)),
             )
-        for number, entry in enumerate(numbered, 1):
-            if entry in shapes:
-                position = (_intensity(entry), entry.tflops)
-                axes.annotate(str(number), position, ha="center", va="center_baseline", weight="bold")
+        _number_dots(axes, {number: entry for number, entry in enumerate(numbered, 1) if entry in shapes})
         _label_axes(axes, peaks)
         return inline_svg(
             figure, printable_line(f"The roofline of {peaks.name}"), list(map(_tooltip, shapes))
@@ -56,6 +55,18 @@ def roofline_plot(shapes: Sequence[RankedShape], peaks: Peaks, numbered: Sequenc
 
 def _intensity(entry: RankedShape) -> float:
     return entry.demand.flops / entry.demand.bytes
+
+
+def _number_dots(axes: Axes, entries: Mapping[int, RankedShape]) -> None:
+    """A number that would cover an earlier one is left out."""
+    axes.autoscale_view()
+    taken: list[Sequence[float]] = []
+    for number, entry in entries.items():
+        position = (_intensity(entry), entry.tflops)
+        pixels = axes.transData.transform(position).tolist()
+        if all(math.dist(pixels, other) > _NUMBER_PIXELS for other in taken):
+            taken.append(pixels)
+            axes.annotate(str(number), position, ha="center", va="center_baseline", weight="bold")
 
 
 def _label_axes(axes: Axes, peaks: Peaks) -> None:

@@ -1,0 +1,42 @@
+"""The nights in which a subject's time stepped up or down, as its verdicts tell."""
+
+from typing import NamedTuple
+
+from airflow_rocprof.core.report.history.trends import Point, Trends
+
+
+class Step(NamedTuple):
+    night: int
+    subject: int
+    change: float
+
+
+def find_steps(trends: Trends) -> list[Step]:
+    """Where a regression or an improvement began, and where a regression was mended."""
+    places = {night.label.name: place for place, night in enumerate(trends.nights)}
+    steps: dict[tuple[int, int], float] = {}
+    latest: dict[int, Point] = {}
+    for place, night in enumerate(trends.nights):
+        for point in night.points:
+            if point.ns is None:
+                continue
+            # Evidence may take several nights. The step belongs to the first of them.
+            start = places.get(point.first_bad) if point.first_bad else place
+            if start is not None and (change := _step(latest.get(point.subject), point)):
+                steps[start, point.subject] = change
+            latest[point.subject] = point
+    return [Step(night, subject, change) for (night, subject), change in sorted(steps.items())]
+
+
+def _step(before: Point | None, now: Point) -> float | None:
+    if now.first_bad:
+        return now.change
+    if not (before and before.ns and now.ns):
+        return None
+    if now.verdict in ("regressed", "improved") and now.verdict != before.verdict:
+        return now.change
+    # A slowdown that was accepted also ends, but its time stays.
+    was_slower_by = (before.change or 0) if before.verdict == "regressed" else 0
+    if was_slower_by and now.verdict != "regressed" and now.ns * (1 + was_slower_by / 2) < before.ns:
+        return now.ns / before.ns - 1
+    return None

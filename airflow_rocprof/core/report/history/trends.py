@@ -1,0 +1,159 @@
+"""Read a whole history, and keep of each night only what its rows and its page show."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.history.sources import (
+    REQUESTS_AT_ONCE,
+    Source,
+    date_of,
+    find_sources,
+    oldest_first,
+    read_source,
+)
+from airflow_rocprof.core.model.timings import Series, Setup, series_of
+from airflow_rocprof.core.model.verdicts import NightLabel, ShapeVerdict
+from airflow_rocprof.core.report.history.selection import Selection
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import Location, name_of, parent_of
+from airflow_rocprof.core.util.store import Store
+
+_DAY_IN_NAME = re.compile(r"(?<!\d)20\d\d(-?)\d\d\1\d\d(?!\d)")
+
+
+class Point(msgspec.Struct, gc=False):
+    """One subject in one night."""
+
+    subject: int
+    """Its place in ``Trends.subjects``."""
+    ns: float | None = None
+    """None if the night should have measured it, and did not."""
+    call_count: int | None = None
+    verdict: str | None = None
+    change: float | None = None
+    first_bad: str = ""
+    """For a new regression, the name of the night in which it began."""
+
+
+@dataclass(frozen=True)
+class TrendNight:
+    label: NightLabel
+    accepted: bool
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class Trends:
+    name: str
+    subjects: list[Series]
+    nights: list[TrendNight]
+    """Oldest first."""
+    notes: list[str] = field(default_factory=list)
+    """A sentence each: what was left out, and why."""
+
+
+def read_trends(store: Store, history: Location, selection: Selection) -> Trends:
+    """The chosen nights and subjects in a folder of packages or CSVs, or in what a pattern matches."""
+    try:
+        sources = oldest_first(find_sources(store, history))
+    except InputError as error:
+        raise InputError(str(error).replace("The baseline ", "The history ")) from None
+    if not sources:
+        raise InputError(f"{history} holds no package and no CSV of measurements.")
+    notes: list[str] = []
+    chosen = _chosen(sources, selection, notes)
+    subjects = _Subjects(selection)
+    nights = [
+        TrendNight(replace(night.label, time=_time_of(source)), night.accepted, subjects.points_of(night))
+        for source, night in _readable(chosen, notes)
+    ]
+    if not subjects.found:
+        lack = "No timing is left after the filters." if nights or not chosen else "No night can be read."
+        raise InputError(" ".join([f"{history}: {lack}", *notes[:3]]))
+    return Trends(name_of(parent_of(sources[-1].location)), subjects.found, nights, notes)
+
+
+def _chosen(sources: Sequence[Source], selection: Selection, notes: list[str]) -> list[Source]:
+    times = [_time_of(source) for source in sources]
+    if None in times and not selection.has_time(None):
+        notes.append(f"Nights without a date are left out by a filter on dates: {times.count(None)}.")
+    chosen = [source for source, time in zip(sources, times, strict=True) if selection.has_time(time)]
+    return chosen[-selection.last :] if selection.last else chosen
+
+
+def _time_of(source: Source) -> datetime | None:
+    """A CSV has a date only if its name holds one."""
+    if time := date_of(source):
+        return time
+    try:
+        found = _DAY_IN_NAME.search(source.name)
+        return datetime.fromisoformat(found[0]).replace(tzinfo=UTC) if found else None
+    except ValueError:
+        return None
+
+
+def _readable(sources: Sequence[Source], notes: list[str]) -> Iterator[tuple[Source, Night]]:
+    """One night at a time, since a year of them would fill the memory. Downloads run ahead."""
+    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+    try:
+        for source, download in [(source, pool.submit(source.fetch)) for source in sources]:
+            try:
+                download.result()
+                night = read_source(source)
+            except InputError as error:
+                notes.append(f"Skipped {source.name}: {error}")
+                continue
+            if night.paired:
+                notes.append(f"Skipped {source.name}: it is an A/B, and no night.")
+            else:
+                yield source, night
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Subjects:
+    """Numbers the chosen subjects as they appear."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.found: list[Series] = []
+        self._selection = selection
+        self._places: dict[Series, int | None] = {}
+
+    def points_of(self, night: Night) -> list[Point]:
+        points = {}
+        for series, timing in night.timings.items():
+            if (place := self._place_of(series)) is not None:
+                points[place] = Point(place, timing.ns, timing.call_count)
+        for entry in night.verdicts or _missing(night):
+            if (place := self._place_of(series_of(entry))) is not None:
+                point = points.setdefault(place, Point(place))
+                point.verdict, point.change = entry.verdict, entry.change
+                if entry.first_bad and not entry.standing:
+                    point.first_bad = entry.first_bad.name
+        return list(points.values())
+
+    def _place_of(self, series: Series) -> int | None:
+        try:
+            return self._places[series]
+        except KeyError:
+            is_chosen = self._selection.has_subject(series.shape)
+        self._places[series] = len(self.found) if is_chosen else None
+        if is_chosen:
+            self.found.append(series)
+        return self._places[series]
+
+
+def _missing(night: Night) -> list[ShapeVerdict]:
+    """A package that was never judged still says what it lacks."""
+    setup = next(iter(night.setups()), Setup("", ""))
+    return [
+        ShapeVerdict(shape=shape, verdict="missing", device_model=setup.device_model, method=setup.method)
+        for shape in night.missing or ()
+    ]
