@@ -8,6 +8,7 @@ from airflow_rocprof.core.model.datatypes import library_type, type_code
 
 DEFAULT_LOOPS = {"iters": 10, "cold_iters": 2}
 """The timed and the warm-up calls that both programs make unless told."""
+DEFAULT_SIZE = 128
 
 _OPTION = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
 _SHELL_SYNTAX = re.compile(r"\s(?:#|\d?>|\|)|[;&]")
@@ -33,9 +34,13 @@ _MATRIX_TYPES = ("a_type", "b_type", "c_type", "d_type")
 HIPBLASLT_COMPUTE_TYPES = {"f32_f16_r": "f32_fast_f16_r", "f32_bf16_r": "f32_fast_bf16_r"}
 
 
-def split_options(arguments: str) -> list[tuple[str, str]]:
-    """Each option's field name and text, as often as it is given. A switch is ``true``."""
-    options = []
+def split_options(arguments: str) -> tuple[list[tuple[str, str]], list[int]]:
+    """Each option's field name and text, as often as it is given. A switch is ``true``.
+
+    Also, for each word that belongs to no option, how many options precede it.
+    """
+    options: list[tuple[str, str]] = []
+    strays = []
     name = None
     for word in _SHELL_SYNTAX.split(arguments, maxsplit=1)[0].split():
         if option := _OPTION.fullmatch(word):
@@ -43,7 +48,9 @@ def split_options(arguments: str) -> list[tuple[str, str]]:
             options.append((name, option[2] or "true"))
         elif name:
             options[-1], name = (name, word), None
-    return options
+        else:
+            strays.append(len(options))
+    return options, strays
 
 
 def hipblaslt_fields(options: dict[str, Any]) -> dict[str, Any]:

@@ -6,15 +6,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.model.datatypes import code_of_inputs, type_code, usual_compute_type
+from airflow_rocprof.core.benchmarks.features import features_of_call
+from airflow_rocprof.core.model.datatypes import code_of_inputs, usual_compute_type
 from airflow_rocprof.core.model.problem_key import (
     MATRICES,
     format_key,
-    is_off,
     unusual_layout,
     unusual_types,
 )
-from airflow_rocprof.core.model.shape_fields import transposed, whole_number
+from airflow_rocprof.core.model.shape_fields import known_type, transposed, whole_number
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.csv_table import RowError
 
@@ -23,38 +23,10 @@ ROCBLAS_GEMM = re.compile(
     r"(?:_64)?"
 )
 _TYPE_FIELDS = ("a_type", "b_type", "c_type", "d_type", "compute_type")
-# A shape says these in its own words, or they tell how to run a call and not what it computes.
-_NOT_IN_KEY = frozenset(
-    (
-        *("function", "rocblas_function", "M", "N", "K", "batch_count", "transA", "transB", "alpha"),
-        *_TYPE_FIELDS,
-        *(f"{prefix}{matrix}" for prefix in ("ld", "stride_") for matrix in MATRICES),
-        *("scale_type", "iters", "cold_iters", "rotating", "flush", "initialization", "use_gpu_timer"),
-        *("api_method", "algo", "algo_method", "solution_index", "requested_solution", "any_stride"),
-        *("requested_solution_num", "skip_slow_solution_ratio", "print_kernel_info", "device", "verify"),
-        *("norm_check", "unit_check", "timing", "workspace", "workspace_size", "user_allocated_workspace"),
-        *("atomics_mode", "atomics_allowed", "atomics_not_allowed", "name", "category"),
-        *("solution_Name", "kernel_name"),
-    )
-)
-# The libraries log these for every call, though they matter only beside their switch.
-_SWITCHES = {
-    "bias_type": "bias_vector",
-    "bias_source": "bias_vector",
-    "aux_type": "use_e",
-    "lde": "use_e",
-    "stride_e": "use_e",
-}
 
 
 def shape_of_call(library: str, fields: Mapping[str, Any]) -> Shape:
-    traits = {
-        name: value
-        for name, value in fields.items()
-        if name not in _NOT_IN_KEY and not is_off(value) and not is_off(fields.get(_SWITCHES.get(name, name)))
-    }
-    if fields.get("alpha", 1) != 1:
-        traits["alpha"] = fields["alpha"]
+    traits = features_of_call(fields)
     batch, default_type = whole_number(fields, "batch_count", 1), "h"
     if library == "rocblas":
         function = ROCBLAS_GEMM.fullmatch(str(fields.get("rocblas_function") or fields["function"]))
@@ -68,10 +40,14 @@ def shape_of_call(library: str, fields: Mapping[str, Any]) -> Shape:
     data_type, types = _types(fields, default_type, accumulates=library == "hipblaslt")
     m, n, k = (whole_number(fields, name) for name in "MNK")
     shape = Shape(data_type, transposed(fields, "transA"), transposed(fields, "transB"), m, n, batch, k)
-    for matrix in "AB":
-        if data_type in ("c", "z") and str(fields.get(f"trans{matrix}")).upper() == "C":
-            traits[f"ComplexConjugate{matrix}"] = 1
+    traits |= conjugates(shape, fields.get("transA"), fields.get("transB"))
     return replace(shape, problem_key=format_key(traits | types | layout_of_call(shape, fields)))
+
+
+def conjugates(shape: Shape, transpose_a: object, transpose_b: object) -> dict[str, int]:
+    """On real matrices, the letter C is only a transpose."""
+    letters = {"A": transpose_a, "B": transpose_b} if shape.data_type in ("c", "z") else {}
+    return {f"ComplexConjugate{matrix}": 1 for matrix, letter in letters.items() if letter in ("C", "c")}
 
 
 def layout_of_call(shape: Shape, fields: Mapping[str, Any]) -> dict[str, int]:
@@ -85,9 +61,9 @@ def _types(fields: Mapping[str, Any], default: str, *, accumulates: bool) -> tup
     for name in _TYPE_FIELDS:
         if not isinstance(fields.get(name, ""), str):
             raise RowError(f"{name} must be one type, such as f16_r, not {fields[name]!r}.")
-    a_type = type_code(fields.get("a_type", default))
-    b_type = type_code(fields.get("b_type", a_type))
-    c_type = type_code(fields.get("c_type", a_type))
+    a_type = known_type(fields.get("a_type", default))
+    b_type = known_type(fields.get("b_type", a_type))
+    c_type = known_type(fields.get("c_type", a_type))
     data_type = code_of_inputs(a_type, b_type)
     compute_type = fields.get("compute_type", usual_compute_type(a_type) if accumulates else a_type)
     return data_type, unusual_types(
@@ -95,6 +71,6 @@ def _types(fields: Mapping[str, Any], default: str, *, accumulates: bool) -> tup
         a_type=a_type,
         b_type=b_type,
         c_type=c_type,
-        dest_type=type_code(fields.get("d_type", c_type)),
-        compute_type=type_code(compute_type),
+        dest_type=known_type(fields.get("d_type", c_type)),
+        compute_type=known_type(compute_type),
     )

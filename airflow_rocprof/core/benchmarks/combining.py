@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from airflow_rocprof.core.benchmarks.gemm_list import Call, CallTally, GemmList, plain_call
+from airflow_rocprof.core.benchmarks.gemm_list import Call, CallTally, GemmList
 from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
 
@@ -25,7 +25,7 @@ def combine(lists: Mapping[Path, GemmList]) -> GemmList:
         try:
             for call in each.calls:
                 if shard_format == "csv":
-                    tally.add(plain_call(call.shape, call.call_count), call.shape)
+                    tally.add_shape(call.shape, call.call_count)
                 else:
                     tally.add(Call(call.shape, call.fields, call.call_count), call.identity)
         except RowError as error:

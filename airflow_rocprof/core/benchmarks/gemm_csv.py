@@ -1,100 +1,116 @@
-"""Read a CSV of ``m``, ``n`` and ``k``, with optional batch, type, transposes and call count."""
+"""Read a CSV of ``m``, ``n`` and ``k``, with whatever else it says of each GEMM."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from airflow_rocprof.core.benchmarks.call_shapes import layout_of_call
-from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, Call, CallTally, GemmList
+from airflow_rocprof.core.benchmarks.assumptions import Assumptions
+from airflow_rocprof.core.benchmarks.csv_columns import LAYOUT, SIZES, meaning, plain_name, shape_of_values
+from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, Call, CallTally, GemmList, plain_call
 from airflow_rocprof.core.benchmarks.limits import NOT_UTF8, STRAY_BYTE
-from airflow_rocprof.core.model.datatypes import type_code
-from airflow_rocprof.core.model.problem_key import MATRICES, format_key, unusual_types
-from airflow_rocprof.core.model.shape_fields import shape_of_row, whole_number
-from airflow_rocprof.core.util.csv_table import RowError, Table, cell_value, header_delimiter
+from airflow_rocprof.core.model.shape_fields import whole_number
+from airflow_rocprof.core.util.csv_table import Meaning, RowError, Table, cell_value, header_delimiter
 from airflow_rocprof.core.util.errors import InputError
 
-_TYPE_CODE = re.compile(r"[a-z0-9_]+")
-_REQUIRED = ("m", "n", "k")
-_SPELLINGS = {
-    **{name: (name,) for name in "mnk"},
-    "batch": ("batch", "b", "batchcount", "batchsize"),
-    "data_type": ("datatype", "type", "dtype", "precision", "atype"),
-    "b_type": ("btype",),
-    "c_type": ("ctype",),
-    "dest_type": ("desttype", "outtype", "outdtype"),
-    "compute_type": ("computetype",),
-    "transpose_a": ("transposea", "transa", "ta"),
-    "transpose_b": ("transposeb", "transb", "tb"),
-    "transposes": ("transposes", "transpose", "trans", "layout"),
-    CALL_COUNT: ("callcount", "calls", "count"),
-    **{f"ld{matrix}": (f"ld{matrix}",) for matrix in MATRICES},
-    **{f"stride_{matrix}": (f"stride{matrix}",) for matrix in MATRICES},
-}
-_OTHER_TYPES = ("b_type", "c_type", "dest_type", "compute_type")
-_COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings}
+Values = dict[str, Any]
+"""The cells of a row that are not empty, by their column's meaning."""
+
+ABOUT_BLAS_OPERANDS = ("transposes", "transpose_a", "transpose_b", "b_type", "scaleA", "scaleB", *LAYOUT)
+"""Columns that only a BLAS call has: in a linear layer, A and B would be the other way round."""
 
 
 def is_csv_header(line: str) -> bool:
-    return header_delimiter(line, _meaning, _REQUIRED) is not None
+    return header_delimiter(line, meaning, SIZES) is not None
 
 
-def read_csv(lines: Iterator[str], path: Path) -> GemmList:
-    table, tally = Table(lines, path, _meaning, _REQUIRED, kind="GEMMs", bare=True), CallTally()
+def read_csv(lines: Iterator[str], path: Path, assumptions: Assumptions) -> GemmList:
+    table = open_table(lines, path, meaning, assumptions)
+    complete = as_linear_layer if assumptions.option("rows") == "linear" else as_blas_call
+    calls = read_rows(table, path, assumptions, lambda values: complete(values, assumptions))
+    return GemmList("csv", calls, table.skipped)
+
+
+def open_table(lines: Iterator[str], path: Path, meaning: Meaning, assumptions: Assumptions) -> Table:
+    return Table(lines, path, meaning, SIZES, kind="GEMMs", bare=lambda width: _header(width, assumptions))
+
+
+def as_blas_call(values: Values, assumptions: Assumptions) -> Values:
+    if "transposes" in values:
+        pair = str(values["transposes"])
+        if not re.fullmatch("[NTC]{2}", pair, re.IGNORECASE):
+            raise RowError(f"the transposes must be NN, NT, TN or TT, not {pair!r}.")
+    elif "transpose_a" in values and "transpose_b" in values:
+        pair = "NN"
+    elif "transpose_a" in values or "transpose_b" in values:
+        assumptions.note("Where only one transpose is given, the other is N.")
+        pair = "NN"
+    else:
+        pair = assumptions.transposes()
+    data_type = values["data_type"] if "data_type" in values else assumptions.data_type("f32")
+    return {"transpose_a": pair[0], "transpose_b": pair[1], "data_type": data_type} | values
+
+
+def as_linear_layer(values: Values, assumptions: Assumptions) -> Values:
+    """X[M,K] times the transpose of W[N,K], both row-major, is this call of column-major BLAS."""
+    if named := [name for name in ABOUT_BLAS_OPERANDS if name in values]:
+        raise RowError(f"the row has {named[0]}, so it is a BLAS call and no linear layer. Leave out rows.")
+    assumptions.note("Rows are linear layers, so each runs as TN with m=N and n=M.")
+    sizes = {"m": whole_number(values, "n", least=1), "n": whole_number(values, "m", least=1)}
+    return as_blas_call(values | sizes | {"transposes": "TN"}, assumptions)
+
+
+def read_rows(
+    table: Table, path: Path, assumptions: Assumptions, complete: Callable[[Values], Values]
+) -> list[Call]:
+    """:param complete: Makes a BLAS call of a row, with its type and both transposes."""
+    tally = CallTally()
+    names = [name or f"column_{position + 1}" for position, name in enumerate(table.header)]
+    unknown = [name for position, name in enumerate(names) if position not in table.columns]
     with table.naming_the_line():
-        _check_text(table.header)
-        if twice := [name for name in table.header if name and table.header.count(name) > 1]:
+        _check_text(names)
+        if twice := [name for name in names if names.count(name) > 1]:
             raise RowError(f"two columns stand for {twice[0]}. Rename or remove one.")
+        kept = [name for position, name in enumerate(names) if table.columns.get(position) != CALL_COUNT]
         for cells in table.rows():
-            call = _call(cells, table.header, table.columns)
-            tally.add(call, (call.shape, *_other_cells(call, table.header, table.columns)))
-    if not tally.calls:
+            _check_text(cells)
+            row = dict(zip(names, cells + [""] * len(names), strict=False))
+            values = {name: cell_value(cell) for name, cell in table.by_meaning(cells).items()}
+            shape = shape_of_values(complete(values))
+            call = Call(shape, {name: row[name] for name in kept}, whole_number(values, CALL_COUNT, 1))
+            tally.add(call, (shape, *(row[name] for name in unknown)))
+    if not (calls := tally.calls):
         raise InputError(f"{path}: no row follows the header, so there are no sizes to measure.")
-    return GemmList("csv", tally.calls, table.skipped)
+    assumptions.note_names(
+        "These columns are not used", [name for name in unknown if any(call.fields[name] for call in calls)]
+    )
+    if assumptions.used_an_option:
+        # A shard is read without options, so its rows must say everything.
+        return [_spelled_out(call, unknown) for call in calls]
+    return calls
 
 
-def _meaning(name: str, header: Sequence[str]) -> str | None:
-    # Beside a_type, d_type is the type of D. Elsewhere it spells dtype.
-    if name == "d_type" and "a_type" in header:
-        return "dest_type"
-    return _COLUMNS.get(re.sub(r"[\W_]", "", name.lower()))
+def _spelled_out(call: Call, other_columns: Sequence[str]) -> Call:
+    plain = plain_call(call.shape, call.call_count)
+    # With ns, the shard would be taken for measurements, whose counts do not add up.
+    plain.fields |= {name: call.fields[name] for name in other_columns if plain_name(name) != "ns"}
+    return plain
+
+
+def _header(width: int, assumptions: Assumptions) -> Sequence[str]:
+    """The names for a file that has none."""
+    if given := assumptions.option("columns"):
+        names = [name.strip() for name in given.split(",")]
+        if len(names) != width or not set(SIZES) <= {meaning(name, names) for name in names}:
+            raise RowError(f"columns must name all {width} cells of a row, m, n and k too, not {given!r}.")
+        return names
+    if width > 4:
+        raise RowError(f"the row has {width} cells. Name every column, in a header or with --columns.")
+    names = list(SIZES) if width == 3 else ["m", "n", "batch", "k"]
+    assumptions.note(f"No header, so the columns are {', '.join(names)}. Set them with --columns.")
+    return names
 
 
 def _check_text(cells: Sequence[str]) -> None:
     if STRAY_BYTE in "".join(cells):
         raise RowError(NOT_UTF8)
-
-
-def _call(cells: list[str], header: Sequence[str], columns: dict[int, str]) -> Call:
-    _check_text(cells)
-    cells = (cells + [""] * len(header))[: len(header)]
-    values = {column: cell_value(cells[position]) for position, column in columns.items() if cells[position]}
-    if (both := values.get("transposes")) is not None:
-        if not re.fullmatch("[NT]{2}", str(both), re.IGNORECASE):
-            raise RowError(f"the transposes must be NN, NT, TN or TT, not {both!r}.")
-        values = {"transpose_a": str(both)[0], "transpose_b": str(both)[1]} | values
-    shape = shape_of_row(values | {"data_type": _type(values.get("data_type", "s"))}, least=1)
-    types = {name: _type(values[name]) for name in _OTHER_TYPES if name in values}
-    shape = replace(
-        shape, problem_key=format_key(unusual_types(shape.data_type, **types) | layout_of_call(shape, values))
-    )
-    fields = {
-        name or f"column_{position + 1}": cells[position]
-        for position, name in enumerate(header)
-        if columns.get(position) != CALL_COUNT
-    }
-    return Call(shape, fields, whole_number(values, CALL_COUNT, 1))
-
-
-def _type(name: Any) -> str:
-    """A type that is not known may be a newer one, but it is still one word."""
-    if not _TYPE_CODE.fullmatch(code := type_code(name)):
-        raise RowError(f"a type must be a name such as s, bf16 or f16_r, not {name!r}.")
-    return code
-
-
-def _other_cells(call: Call, header: Sequence[str], columns: dict[int, str]) -> Iterator[str]:
-    understood = {header[position] for position in columns}
-    return (cell for name, cell in call.fields.items() if name not in understood)

@@ -84,6 +84,9 @@ class CallTally:
             raise RowError(TOO_MANY_SIZES)
         return first
 
+    def add_shape(self, shape: Shape, call_count: int = 1) -> None:
+        self.add(plain_call(shape, call_count), shape)
+
     @property
     def calls(self) -> list[Call]:
         return list(self._calls.values())

@@ -1,16 +1,26 @@
 """Read the parts of a shape from a user's record or row. Benchmarks and measurements both do it here."""
 
+import re
 import reprlib
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_rocprof.core.model.datatypes import type_code
+from airflow_rocprof.core.model.datatypes import is_known_type, type_code
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.csv_table import RowError
 
 MAX_DIMENSION = 2**63 - 1
 
 _TRANSPOSES = dict.fromkeys(("n", "0", "false", "no"), 0) | dict.fromkeys(("t", "c", "1", "true", "yes"), 1)
+# hipBLASLt's ways to compute in f32 on inputs that it first narrows.
+_FAST_COMPUTE_TYPE = re.compile(r"f32_(?:fast_)?b?f(?:8|16)\w*_r")
+
+
+def known_type(name: object) -> str:
+    """The code of a type that can be timed."""
+    if not is_known_type(code := type_code(name)) and not _FAST_COMPUTE_TYPE.fullmatch(code):
+        raise RowError(f"a type must be a name such as f32, bf16, f16_r or f8_r, not {reprlib.repr(name)}.")
+    return code
 
 
 def whole_number(fields: Mapping[str, Any], name: str, default: int | None = None, least: int = 0) -> int:

@@ -35,6 +35,12 @@ def header_delimiter(line: str, meaning: Meaning, required: Collection[str]) -> 
     return next((each for each in used if not lacking_columns(line.split(each), meaning, required)), None)
 
 
+def header_names(line: str, meaning: Meaning, required: Collection[str]) -> list[str]:
+    """The names in a line that has the required columns. Empty for any other line."""
+    delimiter = header_delimiter(line, meaning, required)
+    return [name.strip(' "\r\n') for name in line.split(delimiter)] if delimiter else []
+
+
 def lacking_columns(names: Sequence[str], meaning: Meaning, required: Collection[str]) -> list[str]:
     present = {meaning(name, names) for name in names}
     return [column for column in required if column not in present]
@@ -44,7 +50,8 @@ class Table:
     """Finds the header, and then gives the rows.
 
     :param kind: What its rows are, for a message.
-    :param bare: Whether a file may have no header, and the required columns in their order.
+    :param bare: Gives the header of a file that has none, from the number of cells in its first row.
+    :param lines_before: How many lines of the file precede ``lines``.
     """
 
     def __init__(
@@ -55,10 +62,12 @@ class Table:
         required: Sequence[str],
         *,
         kind: str,
-        bare: bool = False,
+        bare: Callable[[int], Sequence[str]] | None = None,
+        lines_before: int = 0,
     ) -> None:
+        self._lines_before = lines_before
         self._path, self._meaning, self._required, self._kind = path, meaning, required, kind
-        head = self._read_head(lines, bare)
+        head = self._read_head(lines, bare is not None)
         self._start = len(head) - 1
         first_row = BARE_ROW.match(head[-1]) if bare else None
         if first_row and len(head) > 1 and self._delimiter_of(head[-2]):  # NumPy's header is a comment.
@@ -69,9 +78,11 @@ class Table:
         rest = itertools.chain(head[self._start :], lines)
         self._reader = csv.reader(rest, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         with self.naming_the_line():
-            self.header = (
-                list(required) if first_row else [name.strip().lstrip("# ") for name in next(self._reader)]
-            )
+            if bare and first_row:
+                cells = head[-1].rstrip(f"{self.delimiter} \r\n").split(self.delimiter)
+                self.header = list(bare(len(cells)))
+            else:
+                self.header = [name.strip().lstrip("# ") for name in next(self._reader)]
             self.columns = self._find_columns()
             """The meaning of each column that has one, by position."""
 
@@ -91,13 +102,24 @@ class Table:
             else:
                 yield cells
 
+    def other_names(self) -> list[str]:
+        """Those in the header that have no meaning."""
+        return [name for place, name in enumerate(self.header) if name and place not in self.columns]
+
+    def by_meaning(self, cells: Sequence[str]) -> dict[str, str]:
+        """Those of a row's cells that are not empty, and whose column has a meaning."""
+        return {
+            self.columns[place]: cell for place, cell in enumerate(cells) if cell and place in self.columns
+        }
+
     @contextmanager
     def naming_the_line(self) -> Iterator[None]:
         """Give the errors of the block the file's name, and the line that was read last."""
         try:
             yield
         except (RowError, csv.Error) as error:
-            raise InputError(f"{self._path}, line {self._start + self._reader.line_num}: {error}") from None
+            line = self._lines_before + self._start + max(1, self._reader.line_num)
+            raise InputError(f"{self._path}, line {line}: {error}") from None
 
     def number(self, column: str, cell: str) -> float:
         unclear = _GROUPED_OR_DECIMAL.fullmatch(cell)

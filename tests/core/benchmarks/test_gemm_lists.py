@@ -183,7 +183,7 @@ def test_csv_keeps_its_other_columns(file, tmp_path):
         (MATMUL % "extra: {a: 1}, beta: 1", "line 1: a field of the call is a map"),
         (MATMUL % "transB: X", "line 1: transB must be N or T"),
         (f"{LT_COMMAND}\nhipblaslt-bench -m $M -n 1 -k 1\n", r"line 2: M must be a whole number.*\$M"),
-        ("hipblaslt-bench -m 1 -n 1\n", "line 1: K is missing"),
+        ("- { function: matmul, M: 1, N: 1 }\n", "line 1: K is missing"),
         (f"{LT_COMMAND} {LT_COMMAND}\n", "line 1: two commands"),
         (f"{LT_COMMAND}\n{ROCBLAS_COMMANDS}", r"hipBLASLt \(line 1\) and of rocBLAS \(line 2\)"),
         ("./rocblas-bench -f axpy -n 100\n", "no sizes"),
@@ -193,7 +193,7 @@ def test_csv_keeps_its_other_columns(file, tmp_path):
         ("m,n,k,type\n1,2,3,**bf16**\n", "line 2: a type must be a name"),
         ("m,n,k\n1,0,3\n", "line 2: n must be a whole number, 1 or more"),
         ("m;n;k\n1.024;2;3\n", "line 2: m must be a whole number"),
-        ("1,2,3,4\n", "line 1: .*Name every column"),
+        ("1,2,3,4,5\n", "line 1: .*Name every column"),
         ("m,n,k,batch,batch_count\n1,2,3,4,5\n", "line 1: two columns stand for batch"),
     ],
 )

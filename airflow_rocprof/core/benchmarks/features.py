@@ -1,0 +1,90 @@
+"""What a call does beyond the plain product, spelled in one way for the ``problem_key`` of every format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from airflow_rocprof.core.model.datatypes import library_type
+from airflow_rocprof.core.model.problem_key import MATRICES, is_off
+from airflow_rocprof.core.model.shape_fields import known_type
+from airflow_rocprof.core.util.csv_table import RowError
+
+ACTIVATIONS = (
+    *("none", "relu", "gelu", "swish", "silu", "clamp", "sigmoid", "tanh", "abs", "exp"),
+    *("leakyrelu", "clippedrelu", "geluscaling", "dgelu", "drelu"),
+)
+SCALAR_SCALE, VECTOR_SCALE, BLOCK_SCALE = 1, 2, 3
+
+# A shape says these in its own words, or they tell how to run a call and not what it computes.
+_NOT_FEATURES = frozenset(
+    (
+        *("function", "rocblas_function", "M", "N", "K", "batch_count", "transA", "transB", "alpha"),
+        *("a_type", "b_type", "c_type", "d_type", "compute_type", "atomics_mode", "atomics_not_allowed"),
+        *(f"{prefix}{matrix}" for prefix in ("ld", "stride_") for matrix in MATRICES),
+        *("scale_type", "iters", "cold_iters", "rotating", "flush", "initialization", "use_gpu_timer"),
+        *("api_method", "algo", "algo_method", "solution_index", "requested_solution", "any_stride"),
+        *("requested_solution_num", "skip_slow_solution_ratio", "print_kernel_info", "device", "verify"),
+        *("norm_check", "unit_check", "timing", "workspace", "workspace_size", "user_allocated_workspace"),
+        *("flush_memory_size", "flush_batch_count", "name", "category", "solution_Name", "kernel_name"),
+    )
+)
+# The libraries log these for every call, though they matter only beside their switch.
+_SWITCHES = {
+    **dict.fromkeys(("bias_type", "bias_source"), "bias_vector"),
+    **dict.fromkeys(("aux_type", "lde", "stride_e"), "use_e"),
+}
+_SCALES = {"s": SCALAR_SCALE, "scalar": SCALAR_SCALE, "v": VECTOR_SCALE, "vector": VECTOR_SCALE}
+_ROCBLAS_FLAGS = {
+    "pack_int8x4": 1,
+    "use_cu_efficiency": 2,
+    "fp16_alt_impl": 4,
+    "check_solution_index": 8,
+    "fp16_alt_impl_rnz": 16,
+    "fp16_alt_impl_round": 16,
+    "stochastic_rounding": 32,
+}
+
+
+def features_of_call(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a call's fields, named as in the libraries' logs, that are switched on."""
+    if "activation_arg0" in fields:
+        # The library counts these from 0, and its bench program from 1.
+        first, second = fields["activation_arg0"], fields.get("activation_arg1")
+        fields = {**fields, "activation_arg0": None, "activation_arg1": first, "activation_arg2": second}
+    features = {
+        name: value
+        for name, value in fields.items()
+        if name not in _NOT_FEATURES
+        and not is_off(value)
+        and not is_off(fields.get(_SWITCHES.get(name, name)))
+    }
+    if fields.get("alpha", 1) != 1:
+        features["alpha"] = fields["alpha"]
+    if str(fields.get("atomics_mode")).lower().endswith(("atomics_allowed", "1")):
+        features["atomics_allowed"] = 1
+    if flags := _flags_number(features.pop("flags", 0)):
+        features["flags"] = flags
+    for name in features.keys() & {"scaleA", "scaleB"}:
+        features[name] = _SCALES.get(str(features[name]).lower(), features[name])
+    return features
+
+
+def bias_fields(type_name: object) -> dict[str, Any]:
+    """A bias, as hipBLASLt logs it."""
+    code = known_type(type_name)
+    return {"bias_vector": True, "bias_source": "d", "bias_type": library_type(code) or code}
+
+
+def activation(name: object) -> str:
+    if (word := str(name).lower()) not in ACTIVATIONS:
+        raise RowError(f"the activation must be one such as none, relu or gelu, not {name!r}.")
+    return word
+
+
+def _flags_number(flags: Any) -> int:
+    """rocBLAS's records name the flags that its commands give as a number."""
+    if isinstance(flags, int):
+        return flags
+    names = {name.strip().removeprefix("rocblas_gemm_flags_") for name in str(flags).split("|")} - {"none"}
+    if not names <= _ROCBLAS_FLAGS.keys():
+        raise RowError(f"flags must be a number or one of {', '.join(_ROCBLAS_FLAGS)}, not {flags!r}.")
+    return sum(_ROCBLAS_FLAGS[name] for name in names)

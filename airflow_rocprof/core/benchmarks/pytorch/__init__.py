@@ -1,0 +1,1 @@
+"""Read the GEMMs that PyTorch and the tools around it record."""
