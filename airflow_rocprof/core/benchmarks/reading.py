@@ -112,7 +112,8 @@ def _choose_reader(file: TextIO, path: Path) -> Reader:
     if any(PROBLEMS in line and _CONFIG.search(line.partition("#")[0]) for line in file):
         return _read_config
     file.seek(0)
-    is_empty, fallback, bench_output_at = True, None, 0
+    is_empty, bench_output_at = True, 0
+    fallback: Reader | None = None
     for number, line in enumerate(map(without_colours, file), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue

@@ -61,14 +61,14 @@ def _inputs(recorded: Mapping[str, Any]) -> list[Input]:
 def _call_fields(operator: str, inputs: list[Input], assumptions: Assumptions) -> dict[str, Any]:
     left, right, *rest = inputs[1:] if operator in _SUMS else inputs
     (*batch, m, k), n = left.dims, right.dims[-1]
-    fields = {"M": n, "N": m, "K": k, "batch_count": math.prod(batch)}
+    fields: dict[str, Any] = {"M": n, "N": m, "K": k, "batch_count": math.prod(batch)}
     fields |= {"a_type": right.type, "b_type": left.type}
     if left.strides and right.strides:
         fields |= operand_fields("a", right.dims, right.strides) | operand_fields(
             "b", left.dims, left.strides
         )
     else:
-        fields["transA"], fields["transB"] = assumptions.transposes()
+        fields["transA"], fields["transB"] = tuple(assumptions.transposes())
     result = "i32" if operator == "aten::_int_mm" else left.type
     if operator == "aten::_scaled_mm":
         fields |= _scaled(*rest[:3])

@@ -73,7 +73,7 @@ def _fields(row: dict[str, Any], assumptions: Assumptions) -> dict[str, Any]:
                     f"stride_{matrix.lower()}": None,
                 }
     elif "transA" not in fields:
-        fields["transA"], fields["transB"] = assumptions.transposes()
+        fields["transA"], fields["transB"] = tuple(assumptions.transposes())
     return fields
 
 
