@@ -1,6 +1,5 @@
-"""The routes behind the report tab. A request names a run and a task, never a path."""
+"""The routes behind the tabs. A request names a DAG, a run, a task or a benchmark, never a path."""
 
-import logging
 from http import HTTPStatus
 from typing import Annotated
 
@@ -9,24 +8,13 @@ from airflow.api_fastapi.common.db.common import SessionDep
 from airflow.api_fastapi.core_api.security import requires_access_dag
 from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.ui.packages import RunPackage, find_packages
-
-log = logging.getLogger(__name__)
-
-_COMMON_POLICY = (
-    "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'self'"
-)
-_OWN_PAGE_POLICY = f"{_COMMON_POLICY}; frame-src 'self'"
-# Workers write the report. The sandbox gives it an origin of its own, far from the user's session.
-_REPORT_POLICY = (
-    f"{_COMMON_POLICY}; sandbox allow-scripts allow-downloads; script-src 'unsafe-inline'; img-src data:"
-)
-
-_templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+from airflow_rocprof.core.model.manifest import TaskFailure
+from airflow_rocprof.core.report import failed_tasks_of
+from airflow_rocprof.core.report.failures import tasks_by_cause
+from airflow_rocprof.ui.packages import RunPackage, find_histories, find_packages, read_history
+from airflow_rocprof.ui.responses import notice, own_page, stored_page
+from airflow_rocprof.ui.runs import RunProgress, find_progress
 
 app = FastAPI(
     openapi_url=None,
@@ -38,56 +26,75 @@ app = FastAPI(
 
 
 def _packages_of_run(dag_id: str, run_id: str, session: SessionDep) -> dict[str, RunPackage]:
-    return {package.task: package for package in find_packages(session, dag_id, run_id)}
+    packages = sorted(find_packages(session, dag_id, run_id), key=lambda package: package.task)
+    return {package.task: package for package in packages}
+
+
+def _progress_of_run(dag_id: str, run_id: str, session: SessionDep) -> RunProgress:
+    return find_progress(session, dag_id, run_id)
+
+
+def _histories_of_dag(dag_id: str, session: SessionDep) -> dict[str, str]:
+    return find_histories(session, dag_id)
 
 
 Packages = Annotated[dict[str, RunPackage], Depends(_packages_of_run)]
+Progress = Annotated[RunProgress, Depends(_progress_of_run)]
+Histories = Annotated[dict[str, str], Depends(_histories_of_dag)]
 
 
 @app.get("/dags/{dag_id}/tab")
-def tab(packages: Packages, run_id: str, task: str = "") -> HTMLResponse:
-    """The run's report, under a row of choices if it wrote several packages."""
-    if not packages:
-        return _notice(
-            "No report for this run",
-            "A run has a report once an airflow-rocprof task has written its package.",
-        )
-    # Bad news first.
-    worst = max(packages.values(), key=lambda package: (package.regressed, package.status != "complete"))
-    if len(packages) == 1:
-        return report(packages, worst.task)
-    shown = packages.get(task, worst)
-    return _own_page("choices.html", packages=packages.values(), shown=shown, run_id=run_id)
+def tab(
+    packages: Packages, progress: Progress, run_id: str, task: str = "", framed: bool = False
+) -> HTMLResponse:
+    """The run's report, in a frame under the run's progress, its failures and its other packages.
+
+    A report that needs none of these comes bare, unless ``framed``. Only the frame can see Airflow's theme.
+    """
+    shown = packages.get(task) or max(packages.values(), key=_bad_news, default=None)
+    failures = _not_in_report(progress.failures, shown) if shown else progress.failures
+    if shown and len(packages) == 1 and not (framed or failures or progress.going):
+        return report(packages, shown.task)
+    if not shown and not failures:
+        failures = progress.final_message
+    causes = tasks_by_cause(failures)
+    return own_page(
+        "run.html", packages=packages.values(), shown=shown, progress=progress, causes=causes, run_id=run_id
+    )
 
 
 @app.get("/dags/{dag_id}/report")
 def report(packages: Packages, task: str) -> HTMLResponse:
     """The report of the package that one task of the run wrote."""
     if task not in packages:
-        return _notice("No such report", "That task wrote no package in this run.", HTTPStatus.NOT_FOUND)
-    package = packages[task]
-    try:
-        return _response(package.read_report(), _REPORT_POLICY)
-    except InputError as error:
-        return _notice("The report is not there", str(error), HTTPStatus.NOT_FOUND)
-    except Exception:  # Each store and each kind of connection has errors of its own.
-        log.exception("Cannot read the report of %s", package.uri)
-        cause = f"The API server cannot read {package.uri}. Its log has the cause."
-        return _notice("The report cannot be read", cause, HTTPStatus.BAD_GATEWAY)
+        return notice("No such report", "That task wrote no package in this run.", HTTPStatus.NOT_FOUND)
+    return stored_page("report", packages[task].uri, packages[task].read_report)
 
 
-def _notice(title: str, text: str, status: HTTPStatus = HTTPStatus.OK) -> HTMLResponse:
-    return _own_page("notice.html", status, title=title, text=text)
+@app.get("/dags/{dag_id}/history-tab")
+def history_tab(histories: Histories, name: str = "") -> HTMLResponse:
+    """The history that the DAG added to last, under a row of choices if it has several."""
+    if not histories:
+        return notice("No history for this DAG", "A DAG has a history once its runs have written packages.")
+    shown = name if name in histories else next(iter(histories))
+    return own_page("history.html", names=sorted(histories), shown=shown)
 
 
-def _own_page(template: str, status: HTTPStatus = HTTPStatus.OK, **values: object) -> HTMLResponse:
-    return _response(_templates.get_template(template).render(values), _OWN_PAGE_POLICY, status)
+@app.get("/dags/{dag_id}/history")
+def history(histories: Histories, name: str) -> HTMLResponse:
+    """The page that lies beside the packages of one of the DAG's benchmarks."""
+    if name not in histories:
+        return notice("No such history", "This DAG wrote no package to it.", HTTPStatus.NOT_FOUND)
+    return stored_page("history", histories[name], lambda: read_history(histories[name]))
 
 
-def _response(content: str | bytes, policy: str, status: HTTPStatus = HTTPStatus.OK) -> HTMLResponse:
-    headers = {
-        "Content-Security-Policy": policy,
-        "X-Content-Type-Options": "nosniff",
-        "Cache-Control": "private, no-store",
-    }
-    return HTMLResponse(content, status, headers)
+def _bad_news(package: RunPackage) -> tuple[int, int, bool]:
+    return package.regressed, package.uncompared, package.status != "complete"
+
+
+def _not_in_report(failures: list[TaskFailure], package: RunPackage) -> list[TaskFailure]:
+    """A report knows neither the tasks that failed after it was written, nor those of other groups."""
+    if not failures:
+        return []
+    told = failed_tasks_of(bytes(stored_page("report", package.uri, package.read_report).body))
+    return [failure for failure in failures if failure.task not in told]

@@ -100,3 +100,64 @@ def test_a_report_is_read_from_an_object_store_and_an_outage_is_told(get, packag
     assert answer.status_code == 502
     assert "cannot read memory://lab@reports/night.rpdb" in answer.text
     assert "ABC" not in answer.text
+
+
+_FAILING = """
+    from airflow.sdk import DAG, task
+    from airflow_rocprof.core.util.errors import InputError
+    from airflow_rocprof.operators import PackageOperator
+    from airflow_rocprof.storage.task import task_workspace
+
+    @task
+    def refuse(cause, **context):
+        with task_workspace(context):
+            raise InputError(cause)
+
+    with DAG(DAG_ID) as dag:
+"""
+
+
+def test_a_run_without_a_package_tells_each_cause_once_and_as_text(get, run_dag):
+    run = run_dag(f"""{_FAILING}
+        refuse.expand(cause=["No <b>GPU</b>. Fix: choose cpu."] * 2)
+        task(lambda: 1 / 0, task_id="foreign")()
+    """)
+
+    page = get(run).text
+
+    assert "The run failed before it wrote a report" in page
+    assert page.count("No &lt;b&gt;GPU&lt;/b&gt;.\nFix: choose cpu.") == 1
+    for words in ("refuse[0]", "refuse[1]", "foreign failed", "The cause is in the task"):
+        assert words in page
+    assert get(run, user="other_dag").status_code == 403
+
+
+def test_the_tab_adds_only_the_failures_that_the_report_cannot_know(get, run_dag, tmp_path):
+    places = {"inputs": str(make_profile(tmp_path / "a.db")), "out": str(tmp_path / "a.rpdb")}
+    run = run_dag(f"""{_FAILING}
+        keep = PackageOperator(task_id="keep", trigger_rule="all_done", **{places!r})
+        refuse("It failed early.") >> keep >> refuse("It failed late.")
+    """)
+
+    tab, report = get(run).text, get(run, "report", task="keep").text
+
+    assert ("It failed early." in report, "It failed late." in report) == (True, False)
+    assert ("It failed early." in tab, "It failed late." in tab) == (False, True)
+    assert 'src="report?' in tab
+
+
+def test_a_history_is_found_from_the_packages_of_the_dag_and_of_no_other(get, package_to, tmp_path):
+    ours, theirs = package_to(tmp_path / "ours/a.rpdb", "a"), package_to(tmp_path / "theirs/b.rpdb", "b")
+    (tmp_path / "theirs/history.html").write_text("their nights")
+    assert "airflow-rocprof history FOLDER" in get(ours, "history", name="ours").text
+
+    (tmp_path / "ours/history.html").write_text("our nights")
+    answer = get(ours, "history", name="ours")
+
+    assert answer.text == "our nights"
+    assert "sandbox allow-scripts allow-downloads;" in answer.headers["Content-Security-Policy"]
+    assert 'src="history?name=ours"' in get(ours, "history-tab").text
+    for name in ("theirs", "../theirs", str(tmp_path / "theirs")):
+        assert get(ours, "history", name=name).status_code == 404
+    for route in ("history-tab", "history"):
+        assert get(theirs, route, user=ours.dag_id, name="theirs").status_code == 403

@@ -26,3 +26,20 @@ def test_the_link_starts_at_the_base_url_and_quotes_the_run(monkeypatch, base_ur
     link = ReportLink().get_link(None, ti_key=SimpleNamespace(dag_id="nightly", run_id="a/b+00:00#"))
 
     assert link == f"{base_url.rstrip('/')}/dags/nightly/runs/a%2Fb%2B00%3A00%23/plugin/rocprof-report"
+
+
+def test_the_api_server_starts_without_the_tabs_if_they_cannot_load():
+    script = """
+import sys
+sys.modules["airflow_rocprof.ui.app"] = None
+from airflow.api_fastapi.app import create_app
+from airflow.plugins_manager import get_plugin_info
+print("routes:", *(getattr(route, "path", "") for route in create_app("core").routes))
+print("tabs:", [plugin["external_views"] for plugin in get_plugin_info() if plugin["name"] == "rocprof"])
+"""
+    started = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True)
+
+    assert "The ROCm tabs cannot load" in started.stdout + started.stderr
+    assert "/auth" in started.stdout.split()
+    assert "/rocprof" not in started.stdout.split()
+    assert "tabs: [[]]" in started.stdout

@@ -1,6 +1,7 @@
 """The tab in a running Airflow, in Chromium."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
@@ -64,11 +65,15 @@ def tab_of(live_airflow, run):
     return f"{live_airflow.page_of(run)}/plugin/rocprof-report"
 
 
+def report_in(page):
+    return page.frame_locator("iframe").frame_locator("iframe")
+
+
 def test_a_task_link_leads_to_a_report_that_works_in_its_sandbox(page, log_in, live_airflow, run):
     log_in("viewer")
     page.goto(f"{live_airflow.page_of(run)}/tasks/keep/mapped/0/details")
     page.get_by_role("link", name="ROCm report").click()
-    report = page.frame_locator("iframe")
+    report = report_in(page)
 
     expect(report.locator("h2").first).to_have_text("1 of 2 shapes regressed")
     for place in ("#regressed", "#shape-rows", "#kernels"):
@@ -91,7 +96,7 @@ def test_logged_out_there_is_only_the_login_form(page, live_airflow, run):
     expect(page.locator("input[name=password]")).to_be_visible()
 
     query = urlencode({"run_id": run.run_id, "task": "keep[0]"})
-    for route in ("tab", "report"):
+    for route in ("tab", "report", "history-tab", "history"):
         answer = page.goto(f"{live_airflow.url}/rocprof/dags/{run.dag_id}/{route}?{query}")
         assert (answer.status, answer.json()) == (401, {"detail": "Not authenticated"})
 
@@ -125,3 +130,52 @@ def test_of_several_packages_the_worst_is_shown_first(page, log_in, live_airflow
     expect(headline).to_have_text("1 of 2 shapes regressed")
     choices.get_by_role("link", name="keep[0]").click()
     expect(headline).to_have_text("1 dispatch of 1 kernel")
+
+
+def test_an_open_tab_follows_the_run_to_its_report_and_airflow_to_its_theme(
+    page, log_in, live_airflow, folder, tmp_path
+):
+    dag_id = live_airflow.add_dag(f"""
+        from airflow.providers.standard.sensors.python import PythonSensor
+        from airflow.sdk import DAG
+        from airflow_rocprof.operators import PackageOperator
+        from pathlib import Path
+
+        with DAG(DAG_ID, is_paused_upon_creation=False):
+            go = Path({str(tmp_path / "go")!r})
+            wait = PythonSensor(task_id="wait", python_callable=lambda: go.exists(), poke_interval=0.2)
+            wait >> PackageOperator(task_id="keep", **{judged_package(folder, "awaited")!r})
+    """)
+    started = live_airflow.api.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None}).json()
+    log_in("viewer")
+    page.goto(tab_of(live_airflow, SimpleNamespace(dag_id=dag_id, run_id=started["dag_run_id"])))
+    tab = page.frame_locator("iframe").locator("body")
+
+    expect(tab).to_contain_text("The run is going")
+    expect(tab).to_contain_text("Running now: wait.")
+    (tmp_path / "go").touch()
+    expect(report_in(page).locator("h2").first).to_have_text("1 of 2 shapes regressed")
+    report_in(page).locator("#filter").fill("m=64")
+    expect(tab).not_to_contain_text("The run is going")
+    expect(report_in(page).locator("#shape-count")).to_have_text("1 of 2")
+    expect(report_in(page).locator("#accept")).to_contain_text("awaited #1.rpdb")
+
+    # Airflow keeps its theme here, and hears of a change from its other windows.
+    page.evaluate("""() => {
+        localStorage.theme = "dark";
+        dispatchEvent(new StorageEvent("storage", { key: "theme", newValue: "dark" }));
+    }""")
+    for _ in ("at once", "and after a reload"):
+        for body in (tab, report_in(page).locator("body")):
+            expect(body).to_have_css("background-color", "rgb(13, 20, 32)")
+        page.reload()
+
+
+def test_the_dag_has_a_tab_with_the_history_beside_its_packages(page, log_in, live_airflow, run, folder):
+    (folder / "history.html").write_text("<h1>A year of nights</h1>")
+    log_in("viewer")
+    page.goto(f"{live_airflow.url}/dags/{run.dag_id}")
+    page.get_by_role("link", name="ROCm history").click()
+
+    expect(report_in(page).locator("h1")).to_have_text("A year of nights")
+    assert report_in(page).locator("body").evaluate("() => window.origin") == "null"

@@ -1,52 +1,87 @@
 """Gathers what a package holds, and fills in the templates."""
 
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from airflow_rocprof.core.history.layout import time_in_name
 from airflow_rocprof.core.model.manifest import Manifest, builds_of
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
-from airflow_rocprof.core.model.verdicts import Comparison, Verdict
-from airflow_rocprof.core.report import context
+from airflow_rocprof.core.model.timings import package_timings
+from airflow_rocprof.core.ranking.rank import rank
+from airflow_rocprof.core.report import context, failures
+from airflow_rocprof.core.report.changes import accept_command, find_changes
 from airflow_rocprof.core.report.kernels import read_profile
+from airflow_rocprof.core.report.names import short_names
+from airflow_rocprof.core.report.roofline import roofline_section
 from airflow_rocprof.core.report.table import shape_columns, shape_rows
 from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.report.timeline import build_timeline
 
-_MOST_PLOTS: dict[Verdict, int] = {"regressed": 200, "improved": 30}
-_ORIGIN = re.compile(rb'<meta name="rocprof-origin" content="([^"]*)">')
+_TOP_KERNELS = 20
+_MISSING_WITH_REASON = 200
 
 
 def render_report(package_folder: Path, manifest: Manifest, *, name: str = "") -> str:
     """The page. ``manifest.json`` need not be in the folder yet. Give the package's ``name`` for a draft."""
+    name = name or package_folder.resolve().name
     results = [record.result for record in manifest.shards if record.result]
-    rows = shape_rows(_measurements(package_folder, manifest), manifest)
-    profile = read_profile([package_folder / name for name in manifest.databases])
+    profile = read_profile([package_folder / database for database in manifest.databases])
     return render(
         "page.html",
         manifest=manifest,
-        package_name=name or package_folder.resolve().name,
+        package_name=name,
+        measured_at=_measured_at(manifest, name),
         devices=context.device_groups(context.shard_devices(results) or profile.devices),
-        measured=len({row.shape for row in rows if row.timing}),
-        columns=shape_columns(rows),
         failed=[record for record in manifest.shards if record.failed],
+        failed_tasks=failures.tasks_by_cause(failures.beyond_shards(manifest)),
+        missing=failures.shapes_by_reason(manifest.missing[:_MISSING_WITH_REASON]),
         kernels=profile.kernels,
+        top_kernels=short_names((kernel.name for kernel in profile.kernels[:_TOP_KERNELS]), width=60),
         profile_problem=profile.problem,
         resources=context.kernel_resources(results),
         versions=context.versions(manifest, results),
         build=context.build_facts(manifest),
         build_names=list(dict.fromkeys(build.name for build in builds_of(manifest.shards) if build.name)),
         settings=context.settings(manifest, results),
-        **_changed_shapes(manifest.comparison),
+        **_shapes(package_folder, manifest),
+        **_answer(manifest, name),
         **_timeline(manifest),
     )
 
 
 def origin_of(page: bytes) -> str:
     """The ``origin`` of the manifest from which a page was made. Empty if it had none."""
-    found = _ORIGIN.search(page)
+    return _meta(page, b"rocprof-origin")
+
+
+def failed_tasks_of(page: bytes) -> list[str]:
+    """The tasks whose failure a page tells of."""
+    return _meta(page, b"rocprof-failed-tasks").split()
+
+
+def _meta(page: bytes, name: bytes) -> str:
+    found = re.search(rb'<meta name="%b" content="([^"]*)">' % name, page)
     return unquote(found[1]) if found else ""
+
+
+def _measured_at(manifest: Manifest, name: str) -> datetime:
+    """Clearing a run packages it again, but does not measure it again."""
+    starts = [record.result.started_at for record in manifest.shards if record.result]
+    return min(starts, key=datetime.timestamp, default=time_in_name(name) or manifest.created_at)
+
+
+def _shapes(package_folder: Path, manifest: Manifest) -> dict[str, Any]:
+    ranking = rank(package_timings(_measurements(package_folder, manifest), manifest).values())
+    rows = shape_rows(ranking, manifest)
+    return {
+        "measured": len({row.shape for row in rows if row.timing}),
+        "validated": len({row.shape for row in rows if row.timing and row.timing.validated}),
+        "columns": shape_columns(rows),
+        "roofline": roofline_section(ranking),
+    }
 
 
 def _measurements(package_folder: Path, manifest: Manifest) -> list[Measurement]:
@@ -54,15 +89,10 @@ def _measurements(package_folder: Path, manifest: Manifest) -> list[Measurement]
     return read_measurements(path) if path.exists() or MEASUREMENTS_FILE in manifest.checksums else []
 
 
-def _changed_shapes(comparison: Comparison | None) -> dict[str, Any]:
-    """For the regressed and the improved shapes, the largest changes, each paired with its plot."""
-    changed: dict[str, Any] = {verdict: [] for verdict in _MOST_PLOTS}
-    for verdict, most in _MOST_PLOTS.items():
-        if comparison and (entries := comparison.ranked(verdict)[:most]):
-            from airflow_rocprof.core.report.plots import history_plots
-
-            changed[verdict] = list(zip(entries, history_plots(entries), strict=True))
-    return changed
+def _answer(manifest: Manifest, name: str) -> dict[str, Any]:
+    if not (comparison := manifest.comparison):
+        return {}
+    return {"changes": find_changes(comparison), "accept_command": accept_command(comparison, name)}
 
 
 def _timeline(manifest: Manifest) -> dict[str, Any]:

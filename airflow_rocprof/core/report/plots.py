@@ -15,7 +15,7 @@ from airflow_rocprof.core.util.printable import printable
 
 _BAR_COLOURS = {"complete": COLOURS["accent"], "failed": COLOURS["bad"], "recheck": COLOURS["warn"]}
 _AXIS_UNITS = (("h", 3600.0), ("min", 60.0), ("s", 1.0))
-_LABEL_LENGTH = 32
+_LABEL_LENGTH = 64
 
 
 def history_plots(entries: Sequence[ShapeVerdict]) -> list[Markup | None]:
@@ -57,8 +57,11 @@ def timeline_plot(timeline: Timeline) -> Markup:
     lanes, span = timeline.lanes, timeline.span or 1.0
     unit, size = next((unit, size) for unit, size in _AXIS_UNITS if span >= 4 * size or size == 1)
     tooltips: list[str] = []
+    labels = [printable(lane.label)[:_LABEL_LENGTH] for lane in lanes] + (
+        ["Unknown device"] if timeline.lost else []
+    )
     with page_style():
-        figure = Figure(figsize=(11.5, 0.35 + 0.38 * len(lanes)), layout="constrained")
+        figure = Figure(figsize=(11.5, 0.35 + 0.38 * len(labels)), layout="constrained")
         axes = figure.add_subplot()
         for row, lane in enumerate(lanes):
             axes.broken_barh([(0, span / size)], (row - 0.36, 0.52), color=COLOURS["track"], linewidth=0)
@@ -83,9 +86,13 @@ def timeline_plot(timeline: Timeline) -> Markup:
                 va="center",
                 color=COLOURS["muted"],
             )
-        labels = [printable(lane.label)[-_LABEL_LENGTH:] for lane in lanes]
-        axes.set_yticks([row - 0.1 for row in range(len(lanes))], labels)
-        axes.set(xlim=(0, span / size), ylim=(len(lanes) - 0.5, -0.5))
+        if timeline.lost:
+            names = printable(text.some([record.name for record in timeline.lost]))
+            axes.text(
+                0, len(lanes) - 0.1, f"No result: {names}", va="center", color=COLOURS["bad"], clip_on=True
+            )
+        axes.set_yticks([row - 0.1 for row in range(len(labels))], labels)
+        axes.set(xlim=(0, span / size), ylim=(len(labels) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(10, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(f"{{x:g}} {unit}")
         axes.tick_params(axis="y", length=0)

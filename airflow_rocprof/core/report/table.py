@@ -1,20 +1,23 @@
 """The table of shapes, as the data from which ``shapes.js`` builds its rows."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
-from airflow_rocprof.core.model.timings import package_timings, series_of
+from airflow_rocprof.core.model.timings import series_of
 from airflow_rocprof.core.model.verdicts import ShapeVerdict
+from airflow_rocprof.core.ranking.demand import demand_of
+from airflow_rocprof.core.ranking.rank import RankedShape, Ranking
+from airflow_rocprof.core.report.names import short_names
 from airflow_rocprof.core.util.printable import printable
 
 _ORDER = ("regressed", "missing", "improved", "noisy", "new", "unchanged", "")
-_COMPLEX_TYPES = ("c", "z")
 
 Kind = Literal["word", "name", "whole", "amount", "bar", "percent", "change"]
 
@@ -27,14 +30,22 @@ class Column(msgspec.Struct, omit_defaults=True):
     values: Sequence[float | None]
     """One per row. In a column of text, indexes into ``texts``: kernel names are long, and repeat."""
     texts: list[str] | None = None
+    short_texts: list[str] | None = None
+    """In a column of names, what is shown of each until it is opened."""
     largest: float | None = None
 
 
 @dataclass(frozen=True)
 class Row:
     shape: Shape
-    timing: Measurement | None = None
+    ranked: RankedShape | None = None
     judged: ShapeVerdict | None = None
+    missed_by: str = ""
+    """The shards that should have measured it."""
+
+    @property
+    def timing(self) -> Measurement | None:
+        return self.ranked.timing if self.ranked else None
 
     @property
     def ns(self) -> float | None:
@@ -50,31 +61,41 @@ class Row:
 
     @property
     def flops_per_ns(self) -> float | None:
-        # A complex multiply-add is four real ones.
-        flops = self.shape.flops * (4 if self.shape.data_type in _COMPLEX_TYPES else 1)
-        return flops / self.ns if self.ns else None
+        if self.ranked:
+            return self.ranked.tflops * 1e3
+        return demand_of(self.shape).flops / self.ns if self.ns else None
 
 
-def shape_rows(measurements: Sequence[Measurement], manifest: Manifest) -> list[Row]:
+def shape_rows(ranking: Ranking, manifest: Manifest) -> list[Row]:
     """A row per shape, device model and method, and one per missing shape. The worst come first."""
-    missing = {entry.shape for entry in manifest.missing}
-    timings = package_timings(measurements, manifest)
+    shards = defaultdict(list)
+    for missing in manifest.missing:
+        shards[missing.shape].append(missing.shard)
+    missed_by = {shape: ", ".join(names) for shape, names in shards.items()}
+    ranked = {series_of(entry.timing): entry for entry in ranking.shapes}
     entries = manifest.comparison.verdicts if manifest.comparison else []
     verdicts = {series_of(entry): entry for entry in entries}
-    rows = [Row(series.shape, timings.get(series), verdicts.get(series)) for series in timings | verdicts]
-    rows += map(Row, missing - {row.shape for row in rows})
+    rows = [
+        Row(series.shape, ranked.get(series), verdicts.get(series), missed_by.get(series.shape, ""))
+        for series in ranked | verdicts
+    ]
+    rows += [
+        Row(shape, missed_by=missed_by[shape]) for shape in missed_by.keys() - {row.shape for row in rows}
+    ]
     return sorted(rows, key=_rank)
 
 
-def _rank(row: Row) -> tuple[int, float, Shape]:
+def _rank(row: Row) -> tuple[int, bool, float, Shape, str]:
     change = row.judged.change if row.judged and row.verdict != "unchanged" else None
-    return _ORDER.index(row.verdict), -abs(change or 0), row.shape
+    standing = bool(row.judged and row.judged.standing)
+    device = row.timing.device_model if row.timing else ""
+    return _ORDER.index(row.verdict), standing, -abs(change or 0), row.shape, device
 
 
 def shape_columns(rows: Sequence[Row]) -> list[Column]:
     """The columns that have something to show."""
-    columns = (*_verdict_columns(rows), *_shape_columns(rows), *_timing_columns(rows), *_origin_columns(rows))
-    return [column for column in columns if _is_filled(column)]
+    parts = (_verdict_columns, _shape_columns, _timing_columns, _ranking_columns, _origin_columns)
+    return [column for part in parts for column in part(rows) if _is_filled(column)]
 
 
 def _is_filled(column: Column) -> bool:
@@ -82,11 +103,15 @@ def _is_filled(column: Column) -> bool:
 
 
 def _verdict_columns(rows: Sequence[Row]) -> Iterator[Column]:
-    judged = [row.judged for row in rows]
+    def of_verdict(field: str) -> list[Any]:
+        return [getattr(row.judged, field, None) for row in rows]
+
     yield _texts("verdict", "Verdict", "word", [row.verdict for row in rows])
-    yield _figures("change", "Change", "change", [entry.change if entry else None for entry in judged], 100)
-    yield _figures("noise", "Noise", "percent", [entry.noise if entry else None for entry in judged], 100)
-    yield Column("nights", "Nights", "whole", [entry.nights or None if entry else None for entry in judged])
+    for key, label in (("change", "Change"), ("low", "Interval from"), ("high", "Interval to")):
+        yield _figures(key, label, "change", of_verdict(key), 100)
+    yield _figures("noise", "Noise", "percent", of_verdict("noise"), 100)
+    for key, label in (("rounds", "Rounds"), ("nights", "Nights"), ("slow_nights", "Slow nights")):
+        yield Column(key, label, "whole", [count or None for count in of_verdict(key)])
 
 
 def _shape_columns(rows: Sequence[Row]) -> Iterator[Column]:
@@ -104,23 +129,49 @@ def _timing_columns(rows: Sequence[Row]) -> Iterator[Column]:
     yield _figures("time", "Time (\N{MICRO SIGN}s)", "amount", [row.ns for row in rows], 1e-3)
     yield msgspec.structs.replace(_figures(key, label, "bar", rates, scale), largest=largest * scale)
     yield Column("calls", "Calls", "whole", [row.timing.call_count if row.timing else None for row in rows])
+    if any(row.timing.validated for row in rows if row.timing):
+        answers = [("yes" if row.timing.validated else "no") if row.timing else "" for row in rows]
+        yield _texts("validated", "Validated", "word", answers)
+
+
+def _ranking_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    def of_ranking(field: str) -> list[Any]:
+        return [getattr(row.ranked, field, None) for row in rows]
+
+    yield _figures("share", "Share", "percent", of_ranking("share"), 100)
+    yield _figures("gbps", "GB/s", "amount", of_ranking("gbps"), 1)
+    yield _texts("bound", "Bound", "word", [roof.bound if roof else "" for roof in of_ranking("roof")])
+    yield _figures("to_win", "To win (\N{MICRO SIGN}s)", "amount", of_ranking("to_win_ns"), 1e-3)
 
 
 def _origin_columns(rows: Sequence[Row]) -> Iterator[Column]:
     def of_timing(field: str) -> list[str]:
-        return [getattr(row.timing, field) if row.timing else "" for row in rows]
+        return [getattr(row.timing or row.judged, field, "") for row in rows]
 
     yield _texts("problem", "Problem", "name", [row.shape.problem_key for row in rows])
     # What all shapes have in common is said once, elsewhere on the page.
-    for key, field in (("device", "device_model"), ("method", "method"), ("shard", "shard")):
-        if len(set(filter(None, values := of_timing(field)))) > 1:
+    for key, field in (("device", "device_model"), ("method", "method")):
+        if _vary(values := of_timing(field)):
             yield _texts(key, key.capitalize(), "name", values)
+    shards = [row.missed_by or shard for row, shard in zip(rows, of_timing("shard"), strict=True)]
+    if _vary(shards) or any(row.missed_by for row in rows):
+        yield _texts("shard", "Shard", "name", shards)
     yield _texts("kernel", "Kernel", "name", of_timing("kernel"))
+
+
+def _vary(values: list[str]) -> bool:
+    return len(set(filter(None, values))) > 1
 
 
 def _texts(key: str, label: str, kind: Kind, values: list[str]) -> Column:
     indexes = {value: index for index, value in enumerate(dict.fromkeys(values))}
-    return Column(key, label, kind, [indexes[value] for value in values], [*map(printable, indexes)])
+    column = Column(
+        key, label, kind, [indexes[value] for value in values], texts := [*map(printable, indexes)]
+    )
+    if kind == "name":
+        short = short_names(filter(None, texts))
+        column.short_texts = [short.get(text, text) for text in texts]
+    return column
 
 
 def _figures(key: str, label: str, kind: Kind, values: Sequence[float | None], scale: float) -> Column:

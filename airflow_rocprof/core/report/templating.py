@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from airflow_rocprof.core.model.shard_result import LOG_FILE
 from airflow_rocprof.core.report import context, text
+from airflow_rocprof.core.report.names import short_names
 from airflow_rocprof.core.util.printable import printable
 
 
@@ -39,7 +40,11 @@ def _templates() -> Environment:
         "shell_words": shlex.join,
         "some": text.some,
     }
-    templates.globals |= {"device_state": context.device_state, "log_file": LOG_FILE}
+    templates.globals |= {
+        "device_state": context.device_state,
+        "log_file": LOG_FILE,
+        "short_names": short_names,
+    }
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates
 

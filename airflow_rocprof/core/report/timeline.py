@@ -8,6 +8,9 @@ from typing import Literal
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.manifest import ShardRecord
 from airflow_rocprof.core.model.shard_result import ShardResult
+from airflow_rocprof.core.report.names import short_names
+
+_HOST_WIDTH = 24
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Lane:
 
     @property
     def busy(self) -> float:
-        """The seconds in which a shard ran. Overlaps count once."""
+        """The seconds in which a shard held the device. It compiles without it, so bars may overlap."""
+        leases = [bar.result.lease_seconds for bar in self.bars]
+        if None not in leases:
+            return sum(filter(None, leases))
         total = reached = 0.0
         for bar in self.bars:
             total += max(0.0, bar.end - max(bar.start, reached))
@@ -45,6 +51,8 @@ class Lane:
 @dataclass(frozen=True)
 class Timeline:
     lanes: list[Lane]
+    lost: list[ShardRecord]
+    """The shards without a result, of which neither the device nor the time is known."""
 
     @property
     def bars(self) -> list[Bar]:
@@ -86,15 +94,17 @@ def build_timeline(shards: Sequence[ShardRecord]) -> Timeline | None:
             )
         )
     devices = {result.device.id: result.device for _, result in ran}.values()
-    several_hosts = len({device.host for device in devices}) > 1
-    return Timeline(
-        [
-            Lane(device, _label(device, several_hosts), bars[device.id])
-            for device in sorted(devices, key=lambda device: (device.host, device.kind, device.index))
-        ]
-    )
+    hosts = _host_labels({device.host for device in devices})
+    lanes = [
+        Lane(device, f"{hosts[device.host]} {_label(device)}".lstrip(), bars[device.id])
+        for device in sorted(devices, key=lambda device: (device.host, device.kind, device.index))
+    ]
+    return Timeline(lanes, lost=[record for record in shards if not record.result])
 
 
-def _label(device: Device, with_host: bool) -> str:
-    name = f"{'GPU' if device.kind == 'gpu' else 'CPU core'} {device.index}"
-    return f"{device.host} {name}" if with_host else name
+def _host_labels(hosts: set[str]) -> dict[str, str]:
+    return short_names(hosts, _HOST_WIDTH) if len(hosts) > 1 else dict.fromkeys(hosts, "")
+
+
+def _label(device: Device) -> str:
+    return f"{'GPU' if device.kind == 'gpu' else 'CPU core'} {device.index}"

@@ -4,12 +4,12 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from airflow_rocprof.core.model.device import Device
-from airflow_rocprof.core.model.manifest import MANIFEST_FILE, REPORT_FILE, Manifest, ShardRecord
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, REPORT_FILE, Manifest, ShardRecord, TaskFailure
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, write_measurements
 from airflow_rocprof.core.model.plan import BenchmarkInfo
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.shard_result import MissingShape, ShardResult
-from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict
+from airflow_rocprof.core.model.verdicts import Comparison, NightLabel, ShapeVerdict
 from airflow_rocprof.core.report import render_report
 from airflow_rocprof.core.util.documents import write_document
 from tests.profiles import make_profile
@@ -84,6 +84,68 @@ def write_large_night(folder, shapes, regressed, repeats=1, **fields):
     return write_package(folder, measurements, shards=shards, comparison=comparison, **fields)
 
 
+def tensile_name(tile, last=1):
+    """As long as a real one, with a difference in the middle and one at the very end."""
+    return f"Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT{tile}x256x64_{'GRVWA8_LPA16_' * 35}WGM{last}"
+
+
+def write_eventful_night(folder):
+    """New and standing regressions on two device models, and every kind of failure."""
+    good, bad = (
+        NightLabel(name=f"nightly-{day}.rpdb", build=build, labels={"commit": commit})
+        for day, build, commit in (("monday", "rocm-7.1", "4f2a9c1"), ("tuesday", "rocm-7.2", "b81e07d"))
+    )
+    began = {"last_good": good, "first_bad": bad, "device_model": MODEL}
+    upgrade, other_card = "ROCm 7.1 -> 7.2", {"device_model": "AMD Instinct MI250X"}
+    verdicts = [
+        judged(shape(4096), "regressed", 0.62537, causes=(upgrade, "VGPRs 128 -> 256"), **began),
+        judged(shape(4096), "regressed", 0.2, causes=(upgrade,), **began | other_card),
+        judged(
+            shape(512),
+            "regressed",
+            0.9,
+            standing=True,
+            slow_nights=4,
+            unchanged=("kernel", "clocks"),
+            **began,
+        ),
+        judged(shape(64), "improved", -0.2, device_model=MODEL),
+        judged(shape(96), "noisy", 0.04, device_model=MODEL),
+        judged(shape(128), "unchanged", 0.0, device_model=MODEL),
+        ShapeVerdict(shape=shape(256), verdict="new", ns=5e4, device_model="AMD Instinct MI355X"),
+    ]
+    kernels = [tensile_name(64 << position // 2, position % 2) for position in range(len(verdicts))]
+    make_profile(folder / "0.db", {kernel: [1000 * len(kernel)] for kernel in kernels})
+    error = "The workload was killed by signal 9 after 40 s, probably for want of memory on its host."
+    hosts = [gpu(host=f"gpu-node{number}.performance.cluster.example.com") for number in (17, 18)]
+    reason = "No earlier night was measured on AMD Instinct MI355X."
+    return write_package(
+        folder,
+        [
+            Measurement(entry.shape, entry.ns, kernel, 10, entry.device_model, shard="part_0", validated=True)
+            for entry, kernel in zip(verdicts, kernels, strict=True)
+        ],
+        status="partial",
+        benchmark=BenchmarkInfo(
+            name="nightly", file="a.csv", format="csv", sha256="", notes=["No type, so f32."]
+        ),
+        databases=["0.db"],
+        shards=[
+            shard("part_0", -7200, -7100, device=hosts[0], planned=70),
+            shard("part_1", -7200, -7160, device=hosts[1], status="failed", error=error, log_tail="Killed"),
+            ShardRecord(name="part_2", estimated_seconds=60),
+        ],
+        missing=[MissingShape(shape(m), "part_1", error) for m in (7, 8)],
+        failures=[
+            TaskFailure(task="profile[1]", cause=f"Shard part_1 failed: {error}"),
+            TaskFailure(task="profile[2]", cause="rocprofv3 was not found.\nFix: install rocprofiler-sdk."),
+        ],
+        comparison=Comparison(
+            verdicts=verdicts, geomean_change=0.19, notes=[reason], uncompared=1, uncompared_reasons=[reason]
+        ),
+    )
+
+
 def write_hostile_night(folder):
     """Every text that a benchmark, a profile or a tool supplies is ``HOSTILE``."""
     slow, lost = shape(1, HOSTILE, data_type=HOSTILE.lower()), shape(2, HOSTILE)
@@ -98,7 +160,8 @@ def write_hostile_night(folder):
         folder,
         [Measurement(slow, 150_000, HOSTILE)],
         databases=["0.db"],
-        name=HOSTILE,
+        benchmark=BenchmarkInfo(name=HOSTILE, file=HOSTILE, format="csv", sha256="", notes=[HOSTILE]),
+        failures=[TaskFailure(task="check", cause=HOSTILE)],
         status="partial",
         shards=[
             shard(HOSTILE, device=gpu(host=f"{HOSTILE}\x00", model=HOSTILE, key=HOSTILE), **texts, **failure),

@@ -152,6 +152,16 @@ def test_the_table_filters_by_word_size_comparison_and_verdict(page, bad_night):
         "kernel=x128 m=900": [900],
         str(shape(128, "bias=s")): [128],
         "(.*": [],
+        "m = 4096": [4096],
+        "m >= 128  change < 20": [900, 128],
+        "m==4,096": [4096],
+        "4,096": [4096],
+        "m=": [4096, 900, 7, 64, 128],
+        "m=abc": [],
+        "change=\u221220.0%": [64],
+        "\u221220.0%": [64],
+        "+12.0%": [900],
+        "shard=part_1": [7],
     }
     for query, sizes in expected.items():
         page.fill("#filter", query)
@@ -187,7 +197,9 @@ def test_names_stay_text_everywhere(page, tmp_path):
     for place in (
         "h1",
         "#devices",
-        ".notes",
+        "#answer > .notes",
+        "#assumed",
+        ".failed-task",
         ".cause",
         ".failure pre",
         "#shape-rows",

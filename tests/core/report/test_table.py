@@ -1,16 +1,19 @@
 from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shard_result import MissingShape
-from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.model.timings import package_timings
+from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict
+from airflow_rocprof.core.ranking.rank import rank
 from airflow_rocprof.core.report.table import shape_columns, shape_rows
-from tests.core.report.nights import START, judged, shape
+from tests.core.report.nights import MODEL, START, judged, shape
 
 
 def table(measurements, **fields):
     manifest = Manifest(created_at=START, created_by="", status="complete", **fields)
+    ranking = rank(package_timings(measurements, manifest).values())
     return {
         column.key: [column.texts[index] for index in column.values] if column.texts else column.values
-        for column in shape_columns(shape_rows(measurements, manifest))
+        for column in shape_columns(shape_rows(ranking, manifest))
     }
 
 
@@ -29,7 +32,19 @@ def test_slow_devices_get_gflops_and_complex_types_count_four_times():
 def test_columns_with_nothing_to_tell_are_left_out():
     columns = table([Measurement(shape(m), 1e6, device_model="A", shard=f"part_{m}") for m in (1, 2)])
 
-    assert list(columns) == ["type", "layout", "m", "n", "batch", "k", "time", "gflops", "shard"]
+    assert list(columns) == [
+        "type",
+        "layout",
+        "m",
+        "n",
+        "batch",
+        "k",
+        "time",
+        "gflops",
+        "share",
+        "gbps",
+        "shard",
+    ]
 
 
 def test_two_device_models_are_never_mixed():
@@ -60,3 +75,39 @@ def test_a_shape_that_one_of_its_shards_missed_has_no_time():
 
     assert columns["verdict"] == ["missing"]
     assert "time" not in columns
+    assert columns["shard"] == ["b, c"]
+
+
+def test_a_missing_shape_has_its_shard_beside_those_that_were_measured():
+    verdicts = [ShapeVerdict(shape=shape(2), verdict="missing")]
+    columns = table(
+        [Measurement(shape(1), 1e3, shard="a")],
+        missing=[MissingShape(shape(2), "b", ""), MissingShape(shape(3), "c", "")],
+        comparison=Comparison(verdicts=verdicts),
+    )
+
+    assert (columns["m"], columns["shard"]) == ([2, 3, 1], ["b", "c", "a"])
+
+
+def test_a_known_gpu_gets_the_columns_of_the_ranking():
+    calls = {64: 3, 8000: 1}
+    columns = table([Measurement(shape(m), 1e6, call_count=n, device_model=MODEL) for m, n in calls.items()])
+
+    assert (columns["share"], columns["bound"]) == ([75, 25], ["memory", "compute"])
+    assert 2900 < columns["to_win"][0] < 3000
+
+
+def test_an_a_b_has_intervals_and_rounds_and_no_nights():
+    entry = ShapeVerdict(
+        shape=shape(1), verdict="regressed", change=0.1, low=0.08, high=0.12, rounds=4, ns=1e3
+    )
+    columns = table([], comparison=Comparison(verdicts=[entry]))
+
+    assert (columns["low"], columns["high"], columns["rounds"]) == ([8], [12], [4])
+    assert "nights" not in columns
+
+
+def test_validation_is_told_for_each_shape():
+    columns = table([Measurement(shape(m), 1e3, validated=m == 1) for m in (1, 2)])
+
+    assert columns["validated"] == ["yes", "no"]

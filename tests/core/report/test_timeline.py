@@ -24,6 +24,12 @@ def test_overlapping_shards_count_once():
     assert timeline.idle() == pytest.approx(0.3)
 
 
+def test_a_device_is_idle_while_its_shards_compile():
+    timeline = build_timeline([shard("a", 0, 80, lease_seconds=20), shard("b", 0, 100, lease_seconds=30)])
+
+    assert timeline.idle() == pytest.approx(0.5)
+
+
 def test_equal_devices_of_two_hosts_get_a_lane_each():
     timeline = build_timeline([shard("a", device=gpu(host="y")), shard("b", device=gpu(host="x"))])
 
@@ -32,3 +38,14 @@ def test_equal_devices_of_two_hosts_get_a_lane_each():
 
 def test_shards_without_results_make_no_timeline():
     assert build_timeline([ShardRecord(name="lost")]) is None
+
+
+def test_hosts_are_told_apart_wherever_their_names_differ():
+    hosts = [f"gpu-{rack}.performance.cluster.example.com" for rack in ("rack1-node07", "rack2-node07")]
+    hosts += [f"airflow-workers-for-the-mi300x-pool-{number}" for number in (1, 2)]
+
+    labels = [lane.label for lane in build_timeline([shard(h, device=gpu(host=h)) for h in hosts]).lanes]
+
+    assert len(set(labels)) == 4
+    assert all(len(label) < 36 and label.endswith(" GPU 0") for label in labels)
+    assert labels[2].startswith("gpu-rack1-node07")

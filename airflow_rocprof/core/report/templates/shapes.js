@@ -1,52 +1,25 @@
 // The table of shapes. Only a page of rows is in the document, and text enters it as text, never as markup.
-"use strict";
 
 const PAGE_ROWS = 200;
 const byId = (id) => document.getElementById(id);
 
+const roundedTo = (digits) => (value) => Number(value.toFixed(digits));
+const threeOrAllDigits = (value) => (value < 1000 ? Number(value.toPrecision(3)) : Math.round(value));
+const ROUNDINGS = { amount: threeOrAllDigits, bar: threeOrAllDigits, percent: roundedTo(1), change: roundedTo(1) };
+const asShown = (column, row) => (ROUNDINGS[column.kind] ?? Number)(column.values[row]);
+
 // A text column stores each distinct text once.
 const columns = JSON.parse(byId("shape-data").textContent).map((column) => ({
   ...column,
+  indexes: column.values,
   values: column.texts ? column.values.map((index) => column.texts[index]) : column.values,
 }));
 const allRows = [...columns[0].values.keys()];
 const verdicts = columns.find((column) => column.key === "verdict")?.values;
-const view = { rows: allRows, sortBy: null, descending: false };
-
-// Filtering
-
-const COMPARISONS = {
-  "=": (a, b) => a === b,
-  "<": (a, b) => a < b,
-  ">": (a, b) => a > b,
-  "<=": (a, b) => a <= b,
-  ">=": (a, b) => a >= b,
-};
-
-function columnHas(column, word) {
-  if (!column.texts) return (row) => column.kind === "whole" && String(column.values[row]) === word;
-  // Something like "s" or "128" is part of every kernel's name, so it has to be the whole text.
-  const fits = /^(\d+|..?)$/.test(word) ? (text) => text === word : (text) => text.includes(word);
-  const matches = new Set(column.texts.filter((text) => fits(text.toLowerCase())));
-  return (row) => matches.has(column.values[row]);
-}
-
-function rowTest(word) {
-  const [, key, operator, value] = word.match(/^(\w+)(<=|>=|[<>=])(.+)$/) ?? [];
-  const column = columns.find((candidate) => candidate.key === key);
-  if (column?.texts) return (row) => column.values[row].toLowerCase().includes(value);
-  if (column) {
-    const limit = parseFloat(value.replaceAll(",", ""));
-    return (row) => column.values[row] !== null && COMPARISONS[operator](column.values[row], limit);
-  }
-  const tests = columns.map((each) => columnHas(each, word));
-  return (row) => tests.some((test) => test(row));
-}
+const view = { rows: allRows, sortBy: null, descending: false, choice: "" };
 
 function chosenRows() {
-  // Brackets go, so that a shape pasted from a message finds itself.
-  const words = byId("filter").value.toLowerCase().split(/\s+/).map((word) => word.replace(/^\[|\]$/g, ""));
-  const tests = words.filter(Boolean).map(rowTest);
+  const tests = filterTests(byId("filter").value);
   const verdict = byId("verdict")?.value;
   if (verdict) tests.push((row) => verdicts[row] === verdict);
   return allRows.filter((row) => tests.every((test) => test(row)));
@@ -87,13 +60,22 @@ const FORMATS = {
   change: (value) => `${signed(value).replace("-", "\u2212")}%`,
 };
 
+const cellText = (column, row) => (FORMATS[column.kind] ?? String)(asShown(column, row));
+
+function longName(name, short) {
+  const details = document.createElement("details");
+  details.append(Object.assign(document.createElement("summary"), { textContent: short }), name);
+  return details;
+}
+
 function fillCell(cell, column, row) {
   const value = column.values[row];
   if (value === null || value === "") return;
   cell.className = column.texts ? column.kind : `number ${column.kind}`;
-  cell.textContent = (FORMATS[column.kind] ?? String)(value);
+  cell.textContent = column.texts ? value : cellText(column, row);
+  const short = column.short_texts?.[column.indexes[row]];
+  if (short && short !== value) cell.replaceChildren(longName(value, short));
   if (column.key === "kernel") cell.classList.add("wide");
-  if (column.kind === "name") Object.assign(cell, { title: value, tabIndex: -1 });
   if (column.kind === "bar") cell.style.setProperty("--share", `${(100 * value) / column.largest}%`);
   if (column.key === "verdict" || column.key === "change") cell.className += ` toned ${verdicts[row]}`;
 }
@@ -109,11 +91,15 @@ function showMore() {
   byId("more").textContent = `Show ${grouped(Math.min(rest, PAGE_ROWS))} more of ${grouped(rest)}`;
 }
 
+const choice = () => `${byId("verdict")?.value} ${byId("filter").value}`;
+
 function refresh() {
   view.rows = sorted(chosenRows());
   byId("shape-rows").replaceChildren();
   byId("shape-count").textContent = `${grouped(view.rows.length)} of ${grouped(allRows.length)}`;
   showMore();
+  byId("shape-rows").closest(".scroll").scrollTop = 0;
+  view.choice = choice();
 }
 
 // Exporting
@@ -148,4 +134,6 @@ byId("filter").addEventListener("input", refresh);
 byId("verdict")?.addEventListener("change", refresh);
 byId("more").addEventListener("click", showMore);
 byId("download").addEventListener("click", download);
+// After Back, the browser fills the filter in again, late and without an event.
+addEventListener("pageshow", () => setTimeout(() => view.choice !== choice() && refresh()));
 refresh();
