@@ -12,6 +12,8 @@ PROFILE_SETTINGS = (
     "sysroot",
     "lease_dir",
     "scratch_dir",
+    "cache_dir",
+    "cache_gb",
     "rocm_path",
     "pass_env",
     "keep_env",

@@ -31,7 +31,7 @@ def smoke_test(request: ProfileRequest, settings: Settings) -> str:
     """Say what worked, or raise what did not. With a shard in the request, its smallest shape is the one."""
     with scratch_folder(settings.scratch_root) as scratch:
         folder = scratch / "smoke"
-        tiny = dataclasses.replace(request, shard=_tiny_benchmark(request.shard, scratch))
+        tiny = dataclasses.replace(request, shard=_tiny_benchmark(request, scratch))
         result = profile_shard(tiny, folder, settings)
         if result.status == "failed":
             raise RocprofError(result.failure_message())
@@ -48,10 +48,11 @@ def smoke_test(request: ProfileRequest, settings: Settings) -> str:
     )
 
 
-def _tiny_benchmark(benchmark: Path | None, folder: Path) -> Path:
+def _tiny_benchmark(request: ProfileRequest, folder: Path) -> Path:
+    benchmark = request.shard
     tiny = folder / f"smoke{benchmark.suffix if benchmark else '.yaml'}"
     if benchmark:
-        source = read_benchmark(benchmark)
+        source = read_benchmark(benchmark, request)
         write_subset(source, [min(source.shapes(), key=lambda shape: shape.flops)], tiny)
     else:
         tiny.write_text(yaml.safe_dump({"GlobalParameters": {}, "BenchmarkProblems": [[_PROBLEM, _GROUP]]}))

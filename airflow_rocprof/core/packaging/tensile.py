@@ -17,6 +17,8 @@ DATA_FOLDER = "tensile/2_BenchmarkData"
 _SHARD_DATA_FOLDER = PurePosixPath("out/2_BenchmarkData")
 # The shard comes first in a stem, so that the end, by which Tensile knows a winner file, stays as it is.
 _SEPARATOR = "@"
+# The step uses the default folders, and no GPU. With PinClocks it would end by resetting GPU 0's clocks.
+_NOT_FOR_LOGIC = ("BenchmarkDataPath", "LibraryLogicPath", "Device", "PinClocks")
 
 
 def gathered_name(shard: str, name: str, files: Mapping[str, Path]) -> str | None:
@@ -44,12 +46,18 @@ def gathered_from(package: Path, shard: str) -> dict[str, Path]:
 
 def write_logic_config(package: Path) -> None:
     """Write the part of the benchmark's config that runs the logic step alone."""
-    config = _find_config(package)
-    logic = {key: dict(config.get(key) or {}) for key in ("GlobalParameters", "LibraryLogic")}
-    logic["GlobalParameters"].pop("BenchmarkDataPath", None)  # The pairs are in the default folder.
+    logic = logic_config(_find_config(package))
     (package / LOGIC_CONFIG).write_text(dump_yaml(logic), encoding="utf-8")
     if not logic["LibraryLogic"]:
         log.warning("The benchmark has no LibraryLogic, so %s leaves it to Tensile.", LOGIC_CONFIG)
+
+
+def logic_config(config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    parameters = config.get("GlobalParameters") or {}
+    return {
+        "GlobalParameters": {name: value for name, value in parameters.items() if name not in _NOT_FOR_LOGIC},
+        "LibraryLogic": dict(config.get("LibraryLogic") or {}),
+    }
 
 
 def _find_config(package: Path) -> dict[str, Any]:

@@ -51,13 +51,13 @@ def collect_turn(
     method = f"{setup.workload.name}+{profiler.method}"
     labels = {
         "device_model": job.device.model,
-        "shard": setup.name,
+        "shard": as_text(setup.name),
         "build": job.tools.build.name,
         "round": turn.round,
     }
     return TurnResult(
         turn=turn,
-        shard_name=setup.name,
+        shard_name=as_text(setup.name),
         job=job,
         command=command,
         planned=planned,

@@ -14,6 +14,7 @@ from airflow_rocprof.core.devices.load import StateRecorder
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.shard_result import EarlierTry
 from airflow_rocprof.core.process.supervise import Observer
+from airflow_rocprof.core.profiling.provenance import as_text
 from airflow_rocprof.core.profiling.setup import ShardSetup
 from airflow_rocprof.core.util.errors import RocprofError
 
@@ -82,7 +83,7 @@ class DeviceHolder:
             lease(
                 self._candidates,
                 setup.settings,
-                job=setup.name,
+                job=as_text(setup.name),
                 timeout=math.inf if timeout is None else timeout,
                 second_choice={*setup.request.avoid_devices, *self._failures},
                 last_resort={device for device, count in self._failures.items() if count > 1},

@@ -14,7 +14,8 @@ from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling import result_folder
 from airflow_rocprof.core.profiling.checks import host_problems
-from airflow_rocprof.core.profiling.collecting import describe_turns, write_result
+from airflow_rocprof.core.profiling.collecting import describe_turns
+from airflow_rocprof.core.profiling.delivery import deliver
 from airflow_rocprof.core.profiling.holding import DeviceHolder
 from airflow_rocprof.core.profiling.jobs import Jobs
 from airflow_rocprof.core.profiling.measuring import Measurer, Schedule, once
@@ -80,9 +81,7 @@ def profile_shard(
             earlier_tries=tries,
             device_state=holder.recorder.state if holder.recorder else {},
         )
-        write_result(draft, result, turns)
-        result_folder.publish(draft, target)
-    store.publish(target, out)
+        result = deliver(draft, result, turns, store, out)
     if interruption := turns[-1].outcome.interruption:
         raise interruption
     return result

@@ -1,33 +1,26 @@
 """The analyze and database modes, which read workload folders and need no GPU."""
 
-import logging
 import os
 import shutil
-import subprocess
-from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import quote_plus
 
 import msgspec
 
 from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.logged import run_logged
 from airflow_rocprof.core.process.script import write_script
 from airflow_rocprof.core.process.tools import Tools
-from airflow_rocprof.core.process.tree import guarded
 from airflow_rocprof.core.profilers.rocprof_compute.installed import Installed, require
 from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
 from airflow_rocprof.core.util.files import scratch_folder, staged
 from airflow_rocprof.core.util.options import Words, as_words
 
-log = logging.getLogger(__name__)
-
 _OUTPUTS = {"txt": "analysis.txt", "csv": "analysis", "db": "analysis.db"}
 _OLD_FLAGS = {"txt": "--output", "csv": "--save-dfs"}
 _LONGEST_TEAM = 13
-_TAIL_LINES = 15
 
 
 class Analysis(msgspec.Struct, frozen=True):
@@ -70,7 +63,8 @@ def analyze(
     for number, workload in enumerate(workloads):
         with scratch_folder(settings.scratch_root) as scratch:
             copy = _writable_copy(workload, scratch / "workload")
-            _run([tool.program, "analyze", *flags, "--path", str(copy)], scratch, tools)
+            argv = [tool.program, "analyze", *flags, "--path", str(copy)]
+            run_logged("rocprof-compute", argv, scratch, tools.environment)
             result = scratch / _OUTPUTS[analysis.output_format]
             if not result.exists() or not (
                 any(result.iterdir()) if result.is_dir() else result.stat().st_size
@@ -125,26 +119,7 @@ def _import(tool: Installed, workload: Path, target: MongoTarget, tools: Tools) 
         print(password, file=answer)
         answer.seek(0)
         script = write_script(workload.with_name("import"), argv, stdin=answer.fileno())
-        _run([str(script)], workload.parent, tools, [answer.fileno()], [password, target.password])
-
-
-def _run(
-    argv: list[str],
-    folder: Path,
-    tools: Tools,
-    pass_fds: Sequence[int] = (),
-    secrets: Sequence[str] = (),
-) -> None:
-    tail: deque[str] = deque(maxlen=_TAIL_LINES)
-    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "pass_fds": pass_fds}
-    with guarded(argv, grace=3, cwd=folder, env=tools.environment, **pipes) as process:
-        for raw in process.stdout or ():
-            line = raw.decode(errors="replace").rstrip()
-            for secret in secrets:
-                line = line.replace(secret, "***")
-            log.info("%s", line)
-            tail.append(line)
-        status = process.wait()
-    if status:
-        error = InputError if status == 2 else RocprofError  # argparse's status for a bad argument
-        raise error("\n".join([f"rocprof-compute exited with status {status}:", *tail]))
+        secrets = [password, target.password]
+        run_logged(
+            "rocprof-compute", [str(script)], workload.parent, tools.environment, [answer.fileno()], secrets
+        )

@@ -9,12 +9,6 @@ import msgspec
 
 DATA_FOLDER = "2_BenchmarkData"
 
-# Given to Tensile as its client. It may run in a container without our Python, and sees only our own paths.
-NOTING_CLIENT = """#!/bin/sh
-printf '%s\\n' "$@" > "$2.call"
-: > "$(sed -n 's/^results-file=//p' "$2")"
-"""
-
 _RECORD = "compiled.json"
 _OF_ONE_PROBLEM = re.compile(r"[\w-]+-(strides|zero-pads)=")
 

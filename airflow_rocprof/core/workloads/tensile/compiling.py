@@ -14,14 +14,14 @@ from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.util.cache import FolderCache
 from airflow_rocprof.core.util.checksums import checksum
 from airflow_rocprof.core.workloads.base import Supervisor
-from airflow_rocprof.core.workloads.tensile.compiled import NOTING_CLIENT, CompiledGroup
+from airflow_rocprof.core.workloads.tensile.compiled import CompiledGroup
 from airflow_rocprof.core.workloads.tensile.config import GLOBALS, derive, kernels_of
 from airflow_rocprof.core.workloads.tensile.program import Tensile, stamp
 from airflow_rocprof.core.workloads.tensile.run import BUILT_CLIENT, GroupRun
+from airflow_rocprof.core.workloads.tensile.scripts import NOTING_CLIENT, REMEMBERING_ASSEMBLER, install
 
 log = logging.getLogger(__name__)
 
-_CAPABILITIES = "capabilities.yaml"
 _TOOL_PARAMETERS = ("CxxCompiler", "CCompiler", "AssemblerPath")
 
 
@@ -38,16 +38,15 @@ class Compiler:
         self._config, self._job, self._supervisor, self._words = config, job, supervisor, words
         self._tensile = Tensile.of(job.tools)
         self._parameters = derive(config, None, job)[GLOBALS]
-        named = [str(self._parameters.get(name, "")) for name in _TOOL_PARAMETERS]
-        identity, settings = self._tensile.identity(build, [*words, *named]), job.tools.settings
-        self._identity = [identity, words]
+        self._tool_words = [*words, *(str(self._parameters.get(name, "")) for name in _TOOL_PARAMETERS)]
+        identity, settings = self._tensile.identity(build, self._tool_words), job.tools.settings
+        self._identity = [identity, self._tool_words]
         self._cache = FolderCache(Path(settings.cache_dir).expanduser(), settings.cache_gb * 10**9)
         if identity is None:
             log.warning("Tensile's source cannot be read on this host, so nothing that it compiles is kept.")
         self._keeps = identity is not None and settings.cache_gb > 0
-        self._noting_client = job.work_dir / "noting-client"
-        self._noting_client.write_text(NOTING_CLIENT)
-        self._noting_client.chmod(0o755)
+        self._noting_client = install(NOTING_CLIENT, job.work_dir / "noting-client")
+        self._answers = job.work_dir / "assembler"
 
     def compile(self, run: GroupRun) -> bool:
         """Make a group ready to run, or note why it cannot be."""
@@ -64,7 +63,7 @@ class Compiler:
         reuse, sizes = self._tensile.reuse_flags, checksum(dump_yaml(run.group.settings).encode())
 
         def start(flags: Sequence[str] = ()) -> None:
-            self._start(run.config_file, run.output, [*flags, "--prebuilt-client", str(self._noting_client)])
+            self._start(run.config_file, run.output, [*flags, "--prebuilt-client", self._noting_client])
             if not CompiledGroup.note(run.output, sizes):
                 raise _Failed("never called its client")
 
@@ -102,25 +101,30 @@ class Compiler:
         client.chmod(0o755)
 
     def _start(self, config: Path, output: Path, flags: Sequence[str]) -> None:
-        if self._tensile.knows("--asm-cache"):
-            # Tensile rewrites the file, so it gets a copy.
-            own = shutil.copyfile(self._capabilities, self._job.work_dir / _CAPABILITIES)
-            flags = ["--asm-cache", str(own), *flags]
-        self._run(config, output, flags)
+        more_flags, variables = self._without_probing
+        self._run(config, output, [*more_flags, *flags], variables)
 
     @cached_property
-    def _capabilities(self) -> Path:
-        """What the assembler can do. Tensile starts it some 900 times to find out."""
-        folder = self._job.work_dir / "assembler"
+    def _without_probing(self) -> tuple[list[str], dict[str, str]]:
+        """Each start asks the assembler some 900 questions. These flags and variables give it the answers."""
+        flags, variables = [], {}
+        if self._tensile.knows("--asm-cache"):
+            flags = ["--asm-cache", str(self._answers / "capabilities.yaml")]
+        elif assembler := self._tensile.replaceable_assembler(self._tool_words):
+            variables = {
+                "TENSILE_ROCM_ASSEMBLER_PATH": install(REMEMBERING_ASSEMBLER, self._job.work_dir / "clang++"),
+                "REAL_ASSEMBLER": assembler,
+                "ASSEMBLER_ANSWERS": str(self._answers),
+            }
 
         def probe() -> None:
-            folder.mkdir(exist_ok=True)
-            flags = ["--asm-cache", str(folder / _CAPABILITIES), "--prebuilt-client", "/bin/true"]
-            self._run(self._idle_config, self._job.work_dir / "probe", flags)
-            (folder / _CAPABILITIES).touch()
+            self._answers.mkdir(exist_ok=True)
+            output = self._job.work_dir / "probe"
+            self._run(self._idle_config, output, [*flags, "--prebuilt-client", "/bin/true"], variables)
 
-        self._fill("assembler", folder, probe)
-        return folder / _CAPABILITIES
+        if flags or variables:
+            self._fill("assembler", self._answers, probe)
+        return flags, variables
 
     @cached_property
     def _idle_config(self) -> Path:
@@ -129,11 +133,11 @@ class Compiler:
         (path := self._job.work_dir / "idle.yaml").write_text(dump_yaml(idle), encoding="utf-8")
         return path
 
-    def _run(self, config: Path, output: Path, flags: Sequence[str]) -> None:
+    def _run(self, config: Path, output: Path, flags: Sequence[str], variables: dict[str, str]) -> None:
         target = self._tensile.target_flags(self._job.device.gfx_target)
         argv = [self._tensile.path, str(config), str(output), *target, *self._words, *flags]
         # Unbuffered, or a long build would look like silence.
-        command = self._job.wrap(Command(argv, {"PYTHONUNBUFFERED": "1"}), profiled=False)
+        command = self._job.wrap(Command(argv, {"PYTHONUNBUFFERED": "1", **variables}), profiled=False)
         if status := self._supervisor.run(command):
             raise _Failed(f"exited with status {status}" if status > 0 else f"died of signal {-status}")
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.process.tools import Tools, find_version
 from airflow_rocprof.core.util.errors import Problem
@@ -18,7 +19,7 @@ _ESSENTIAL_PACKAGES = ("pyyaml", "msgpack", "joblib", "packaging")
 _SOURCE = "Tensile's source"
 _COMPILERS = ("amdclang++", "clang++", "hipcc")
 _OTHER_TOOLS = ("amdclang", "clang", "hipconfig", "ld.lld", "clang-offload-bundler")
-_COMPILER_VARIABLE = re.compile(r"TENSILE_|ROCM_|HIP|CMAKE_", re.IGNORECASE)
+_COMPILER_VARIABLE = re.compile(r"TENSILE_|ROCM_|HIP(CC)?_|CMAKE_", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,15 @@ class Tensile:
         # Tensile evaluates a global parameter, so it gets three numbers and no text.
         return ["--arch", target] if self.knows("--arch") else ["--global-parameters", f"CurrentISA={isa}"]
 
+    def replaceable_assembler(self, words: Sequence[str]) -> str | None:
+        """The one that an older tree would choose. A newer tree takes no other from us, and probes little."""
+        if self.knows("--assembler") or self.tools.build.launcher:
+            return None
+        uses_hipcc, environment = any(word.endswith("hipcc") for word in words), self.tools.environment
+        folder, name = ("llvm/bin", "clang++") if uses_hipcc else ("bin", "amdclang++")
+        found = shutil.which(name, path=f"{self._rocm}/{folder}{os.pathsep}{environment['PATH']}")
+        return environment.get("TENSILE_ROCM_ASSEMBLER_PATH") or found
+
     def identity(self, build: BuildRecord, words: Sequence[str]) -> object | None:
         """Changes with Tensile's source and with the compilers. None if the source cannot be read.
 
@@ -91,12 +101,17 @@ class Tensile:
         printed = [answer.text for answer in versions if not answer.status]
         return [code, sorted(variables.items()), list(tools.build.launcher), files, printed]
 
+    @property
+    def _rocm(self) -> str:
+        environment = self.tools.environment
+        return environment.get("TENSILE_ROCM_PATH") or environment.get("ROCM_PATH") or Settings.rocm_path
+
     def _compilers(self) -> Iterable[str]:
         return _COMPILERS if self.tools.build.launcher else self._tool_files(_COMPILERS)
 
     def _tool_files(self, names: Iterable[str]) -> Iterator[str]:
         """Every file that a name may mean: the trees search in different orders."""
-        rocm = self.tools.environment.get("ROCM_PATH", self.tools.settings.rocm_path)
+        rocm = self._rocm
         folders = [f"{rocm}/bin", f"{rocm}/llvm/bin", f"{rocm}/lib/llvm/bin", self.tools.environment["PATH"]]
         found = (shutil.which(name, os.F_OK, folder) for name in names for folder in folders)
         yield from dict.fromkeys(filter(None, found))
