@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from airflow_rocprof.core.planning.balance import Job, balance
 from airflow_rocprof.core.planning.options import SplitOptions
-from airflow_rocprof.core.planning.work import Lot, Portion
+from airflow_rocprof.core.planning.work import Lot, Portion, runs_one_kernel
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +29,16 @@ def cut(lots: Sequence[Lot], options: SplitOptions) -> list[Shard]:
     else:
         count = options.shards or len(options.device_numbers)
         shards = _balanced(lots, count, options)
-        if options.split_kernels and not options.single_kernel:
+        if options.split_kernels and not runs_one_kernel(options):
             shards = _with_kernels_cut(shards, lots, count, options)
     _warn_of_parted_launches(shards)
     return sorted(shards, key=lambda shard: -shard_seconds(shard, options))
 
 
 def shard_seconds(shard: Shard, options: SplitOptions) -> float:
-    if options.single_kernel:
-        return sum({lot.shapes[size]: lot.seconds[size] for lot, sizes in shard for size in sizes}.values())
+    if not any(lot.kernels for lot, _ in shard):
+        distinct = {lot.shapes[size]: lot.seconds[size] for lot, sizes in shard for size in sizes}
+        return max((lot.start_seconds for lot, _ in shard), default=0) + sum(distinct.values())
     return sum(portion.seconds for portion in shard)
 
 
@@ -79,13 +80,14 @@ def _divide_long_chunks(shards: Sequence[Shard]) -> list[Shard]:
 
 def _balanced(lots: Sequence[Lot], count: int, options: SplitOptions) -> list[Shard]:
     units = [(lot, unit) for lot in lots for unit in lot.units]
+    sweeps = any(lot.kernels for lot in lots)
     assigned = balance(
-        list(_jobs(lots, repeats_are_free=options.single_kernel)),
+        list(_jobs(lots, repeats_are_free=not sweeps)),
         [lot.setup_seconds for lot in lots],
         count,
         fill_all=options.devices is not None,
         # Without a sweep a shape has one result, and one call count.
-        inseparable=not any(lot.kernels for lot in lots),
+        inseparable=not sweeps,
     )
     return [
         [

@@ -1,19 +1,19 @@
 """A benchmark of any format as lots of sizes, each with what it costs."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList
-from airflow_rocprof.core.benchmarks.bench_commands import DEFAULT_LOOPS
-from airflow_rocprof.core.benchmarks.gemm_list import Call
 from airflow_rocprof.core.benchmarks.tensile.config import Group
 from airflow_rocprof.core.benchmarks.tensile.kernels import Kernels
 from airflow_rocprof.core.benchmarks.tensile.shards import Part, render_config
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.planning import pace
 from airflow_rocprof.core.planning.estimate import Estimator
 from airflow_rocprof.core.planning.options import SplitOptions
 
+_BENCH_PROGRAMS = ("hipblaslt-bench", "rocblas-bench")
 _MOST_RUNS = 10**30
 """Keeps the estimate of an absurd config a finite number."""
 
@@ -31,6 +31,8 @@ class Lot:
     kernels: Kernels | None = None
     """None if each size runs on one kernel that needs no compiling."""
     compile_seconds: float = 0.0
+    start_seconds: float = 0.0
+    """What starting the workload's processes costs each shard, however many sizes it has."""
 
     @property
     def kernel_count(self) -> int:
@@ -66,40 +68,50 @@ class Portion(NamedTuple):
         return lot.setup_seconds + lot.kernel_count * sum(lot.seconds[size] for size in self.sizes)
 
 
+def runs_one_kernel(options: SplitOptions) -> bool:
+    """Whether each distinct shape runs once, with nothing to compile."""
+    return options.single_kernel or options.workload not in (None, "tensile")
+
+
 def find_lots(benchmark: Benchmark, estimator: Estimator, options: SplitOptions) -> list[Lot]:
+    is_list = isinstance(benchmark, GemmList)
+    by_default = is_list and not options.workload and not options.single_kernel
+    by_bench = by_default or options.workload in _BENCH_PROGRAMS
+
+    def seconds(shape: Shape, fields: Mapping[str, Any]) -> float:
+        launch = estimator.seconds(shape)
+        return pace.shape_seconds(launch, fields) if by_bench else launch
+
     if isinstance(benchmark, GemmList):
         shapes = [call.shape for call in benchmark.calls]
-        runs = [1 if options.single_kernel else _launches(call) for call in benchmark.calls]
-        seconds = [estimator.seconds(shape) * count for shape, count in zip(shapes, runs, strict=True)]
-        return [Lot(shapes=shapes, seconds=seconds, units=_each_alone(len(shapes)))]
-    return [
-        _lot_of_group(group, benchmark.expands_ranges, estimator, options)
-        for group in benchmark.groups
-        if group.sizes
-    ]
+        costs = [seconds(call.shape, call.fields) for call in benchmark.calls]
+        lots = [Lot(shapes=shapes, seconds=costs, units=_each_alone(len(shapes)))]
+    else:
+        lots = [
+            _lot_of_group(group, benchmark.expands_ranges, lambda shape: seconds(shape, {}), options)
+            for group in benchmark.groups
+            if group.sizes
+        ]
+    return [replace(lot, start_seconds=pace.START_SECONDS) for lot in lots] if by_bench else lots
 
 
-def _lot_of_group(group: Group, expands_ranges: bool, estimator: Estimator, options: SplitOptions) -> Lot:
-    shapes = [size.shape for size in group.sizes]
-    runs = 1 if options.single_kernel else min(group.runs_per_size, _MOST_RUNS)
-    if group.is_one_launch and options.shards and not options.single_kernel:
+def _lot_of_group(
+    group: Group, expands_ranges: bool, seconds: Callable[[Shape], float], options: SplitOptions
+) -> Lot:
+    shapes, sweeps = [size.shape for size in group.sizes], not runs_one_kernel(options)
+    runs = min(group.runs_per_size, _MOST_RUNS) if sweeps else 1
+    if group.is_one_launch and options.shards and sweeps:
         units = [range(len(shapes))]
     else:
         units = _each_alone(len(shapes)) if expands_ranges else list(_whole_entries(group))
     return Lot(
         shapes=shapes,
-        seconds=[estimator.seconds(shape) * runs for shape in shapes],
+        seconds=[seconds(shape) * runs for shape in shapes],
         units=units,
         group=group,
-        kernels=None if options.single_kernel else group.kernels,
-        compile_seconds=0 if options.single_kernel else options.compile_seconds,
+        kernels=group.kernels if sweeps else None,
+        compile_seconds=options.compile_seconds if sweeps else 0,
     )
-
-
-def _launches(call: Call) -> int:
-    loops = (call.fields.get(name) for name in DEFAULT_LOOPS)
-    given = sum(count for count in loops if isinstance(count, int) and count > 0)
-    return given or sum(DEFAULT_LOOPS.values())
 
 
 def _each_alone(count: int) -> list[range]:

@@ -29,7 +29,11 @@ def test_only_what_the_request_needs_is_checked(host, monkeypatch):
 def test_a_profile_that_will_not_fit_is_refused_and_none_is_named(host, monkeypatch):
     usage = shutil.disk_usage(host.folder)._replace(free=10**9)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
-    sweep = {"shard": EXAMPLE, "workload": "hipblaslt-bench", "workload_options": {"iters": 10**6}}
+    sweep = {
+        "shard": EXAMPLE,
+        "workload": "hipblaslt-bench",
+        "workload_options": {"iters": 10**6, "one_pass": True},
+    }
 
     with pytest.raises(SetupError, match=r"will not fit.*12,0\d\d,\d\d\d dispatches.*1.0 GB free.*`none`"):
         host.profile(profiler="rocprofv3", **sweep)
@@ -40,7 +44,11 @@ def test_a_profile_that_will_not_fit_is_refused_and_none_is_named(host, monkeypa
 def test_each_counter_pass_adds_to_the_profiles_size(host, monkeypatch):
     usage = shutil.disk_usage(host.folder)._replace(free=2 * 10**9)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
-    sweep = {"shard": EXAMPLE, "workload": "hipblaslt-bench", "workload_options": {"iters": 10**5}}
+    sweep = {
+        "shard": EXAMPLE,
+        "workload": "hipblaslt-bench",
+        "workload_options": {"iters": 10**5, "one_pass": True},
+    }
     two_passes = {"counters": [["SQ_WAVES"], ["TCC_HIT"]]}
 
     assert check_host(ProfileRequest(**sweep), host.settings) == []

@@ -127,3 +127,17 @@ def test_unseen_shapes_are_scaled_to_the_timings():
         assert estimator.seconds(shape) == pytest.approx(70 * model_seconds(shape))
         assert estimator.source(shape) == source
     assert Estimator().source(square(512)) == "model"
+
+
+def test_a_bench_program_costs_its_windows_its_calibration_and_its_start(tmp_path):
+    def estimate(*calls, **options):
+        (tmp_path / "log").write_text("".join(f"hipblaslt-bench -r f32_r {call}\n" for call in calls))
+        plan, _ = split(tmp_path / "log", tmp_path / "out", shards=1, **options)
+        return plan.shards[0].estimated_seconds
+
+    small, large = "-m 64 -n 64 -k 64", "-m 2048 -n 2048 -k 2048"
+    assert estimate(small, large) == pytest.approx(5 + 2 * 3 * 0.3, rel=0.01)
+    assert estimate(f"{small} --flush") - estimate(small) == pytest.approx(3)
+    chosen = estimate(f"{large} --iters 4000 --cold_iters 1000")
+    assert chosen == pytest.approx(5 + 3 * 5000 * model_seconds(square(2048)), rel=0.01)
+    assert estimate(large, workload="gemm") == pytest.approx(model_seconds(square(2048)), rel=1e-4)

@@ -64,5 +64,5 @@ def test_wraps_the_command_of_a_workload(node):
     result = node.profile(node.write("one.csv", "m,n,k\n8,8,8\n"), profiler="npu")
 
     assert "npu-profile exited with status 3" in result.error
-    assert len(result.databases) == len(node.calls("hipblaslt-bench")) == 1
+    assert len(result.databases) == len(node.calls("rocprofv3")) == 1
     assert "npu-profile: careful" in (node.out / "output.log").read_text()

@@ -1,105 +1,182 @@
-"""The options that make a benchmark program run one shape. A value of True is a switch."""
+"""The options that make a benchmark program compute one shape. They come from the shape alone."""
 
-from collections.abc import Mapping
-from typing import Any
+import re
+from collections.abc import Collection, Mapping
 
-from airflow_rocprof.core.benchmarks.bench_commands import HIPBLASLT_CHOICES, HIPBLASLT_COMPUTE_TYPES
+from airflow_rocprof.core.benchmarks.bench_commands import HIPBLASLT_COMPUTE_TYPES
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM
 from airflow_rocprof.core.model.datatypes import library_type, type_code
-from airflow_rocprof.core.model.problem_key import MATRICES, ShapeDetails, format_key, is_off
+from airflow_rocprof.core.model.problem_key import MATRICES, ShapeDetails, format_key
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError
+from airflow_rocprof.core.workloads.bench.program import Options, Program, as_number
 
-Options = dict[str, Any]
-
-_SAID_BY_SHAPE = ("ComplexConjugateA", "ComplexConjugateB")
-_NEVER_FROM_A_FILE = ("yaml", "data")
-_HOW_TO_RUN = ("iters", "cold_iters", "initialization")
-_HOW_HIPBLASLT_RUNS = (*_HOW_TO_RUN, "rotating", "flush", "use_gpu_timer", "requested_solution")
-_SWITCHES = (
-    *("flush", "use_gpu_timer", "bias_vector", "scaleAlpha_vector", "gradient", "use_e", "amaxD"),
-    *("swizzleA", "swizzleB", "grouped_gemm", "c_equal_d"),
+_HIPBLASLT_SWITCHES = (
+    *("bias_vector", "scaleAlpha_vector", "gradient", "use_e", "amaxD", "amaxScaleA", "amaxScaleB"),
+    *("swizzleA", "swizzleB", "grouped_gemm", "use_user_args", "c_equal_d", "HMM"),
 )
-_HIPBLASLT_NAMES = {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB"}
-_FAST_COMPUTE_TYPES = {logged: typed for typed, logged in HIPBLASLT_COMPUTE_TYPES.items()}
-_TENSILE_FEATURES: dict[tuple[str, str], Options] = {
+_HIPBLASLT_TYPES = ("bias_type", "aux_type", "compute_input_typeA", "compute_input_typeB")
+_HIPBLASLT_FEATURES = (
+    *(*_HIPBLASLT_SWITCHES, *_HIPBLASLT_TYPES, "bias_source", "bias_stride", "lde", "stride_e"),
+    *("activation_type", "activation_arg1", "activation_arg2", "scaleA", "scaleB", "scaleC", "scaleD"),
+    *("alphai", "betai", "batch_mode", "splitk", "wgm", "sm_count_target"),
+)
+_ROCBLAS_SWITCHES = ("outofplace", "HMM")
+_ROCBLAS_FEATURES = (*_ROCBLAS_SWITCHES, "flags", "math_mode", "alphai", "betai", "composite_compute_type")
+_ROCBLAS_TYPES = ("h", "b", "s", "d", "c", "z", "i8", "i", "f8", "b8")
+
+# What Tensile, rocBLAS and older logs call a feature, in hipblaslt-bench's words.
+_IN_HIPBLASLT: dict[tuple[str, str], Options] = {
     ("Activation", "1"): {},
     ("ActivationHPA", "1"): {},
     ("ActivationType", "all"): {},
     ("ActivationType", "hipblaslt_all"): {},
-    ("UseBias", "1"): {"bias_vector": True},
-    ("UseScaleAlphaVec", "1"): {"scaleAlpha_vector": True},
+    ("UseBias", "1"): {"bias_vector": 1},
+    ("UseScaleAlphaVec", "1"): {"scaleAlpha_vector": 1},
     ("UseScaleAB", "Scalar"): {"scaleA": 1, "scaleB": 1},
     ("UseScaleAB", "Vector"): {"scaleA": 2, "scaleB": 2},
     ("UseScaleCD", "1"): {"scaleC": 1, "scaleD": 1},
+    ("MXBlockA", "32"): {"scaleA": 3},
+    ("MXBlockB", "32"): {"scaleB": 3},
+    ("SwizzleTensorA", "1"): {"swizzleA": 1},
+    ("SwizzleTensorB", "1"): {"swizzleB": 1},
+    ("swizzle_a", "1"): {"swizzleA": 1},
+    ("swizzle_b", "1"): {"swizzleB": 1},
+    ("StridedBatched", "0"): {"batch_mode": 1},
+    ("atomics_allowed", "1"): {},
+    ("outofplace", "1"): {},
 }
+_FIRST_CHOICE = {"BiasTypeArgs": "bias_type", "ActivationArgs": "activation_type"}
+_HIPBLASLT_COMPUTE = {logged: typed for typed, logged in HIPBLASLT_COMPUTE_TYPES.items()} | {
+    **dict.fromkeys(("s", "c"), "f32_r"),
+    **dict.fromkeys(("d", "z"), "f64_r"),
+    "x": "xf32_r",
+    "i": "i32_r",
+}
+_WIDE_FLOATS = ("f16_r", "bf16_r", "f32_r")
+_FIRST_BLOCK_SCALE = 3
 
 
-def hipblaslt_options(shape: Shape, logged: Mapping[str, Any]) -> Options:
-    """``logged`` has the call's fields if hipBLASLt logged it, and is empty otherwise."""
+def hipblaslt_options(shape: Shape, program: Program) -> Options:
     details = ShapeDetails.of(shape)
-    options = _common(shape, details, "trans") | _chosen(logged, _HOW_HIPBLASLT_RUNS)
-    if logged:
-        options |= _logged_features(details, logged)
-    else:
-        options |= _from_tensile(details.features)
-    for name, words in HIPBLASLT_CHOICES.items():
-        if name in logged:
-            options[name] = dict(enumerate(words)).get(logged[name], logged[name])
-    if options.get("algo_method") == "index":
-        options["solution_index"] = logged.get("solution_index", -1)
-    options = {_HIPBLASLT_NAMES.get(name, name): value for name, value in options.items()}
-    return options | {name: True for name in options if name in _SWITCHES} | {"print_kernel_info": True}
+    options, features = _common(shape, details, "trans")
+    compute_type = "x" if _take_xf32(details, features) else details.compute_type
+    if compute_type not in _HIPBLASLT_COMPUTE:
+        raise UnsupportedShapeError(f"{program.name} has no compute type {_spelled(compute_type)}.")
+    options["compute_type"] = _HIPBLASLT_COMPUTE[compute_type]
+    options |= _features(_in_hipblaslt_words(features), _HIPBLASLT_FEATURES, _HIPBLASLT_SWITCHES, program)
+    options |= {name: _spelled(type_code(options[name])) for name in _HIPBLASLT_TYPES if name in options}
+    # The command line and --yaml have different defaults for these.
+    if "bias_vector" in options:
+        options.setdefault("bias_type", _usual_bias_type(options["d_type"]))
+    if options.get("activation_type") == "clamp":
+        options |= {name: options.pop(name, 0) for name in ("activation_arg1", "activation_arg2")}
+    _check_scales(options, program)
+    if not program.names_fnuz and program.gfx_target.startswith("gfx94"):
+        options |= {name: value.replace("_fnuz", "") for name, value in options.items() if "_type" in name}
+    return options
 
 
-def rocblas_options(shape: Shape, logged: Mapping[str, Any]) -> Options:
-    """``logged`` has the call's fields if rocBLAS logged it, and is empty otherwise."""
+def rocblas_options(shape: Shape, program: Program, logged_function: str = "") -> Options:
     details = ShapeDetails.of(shape)
-    features = {name: value for name, value in details.features.items() if name not in _SAID_BY_SHAPE}
+    options, features = _common(shape, details, "transpose")
+    if _take_xf32(details, features):
+        features["math_mode"] = "1"
+    options["compute_type"] = "f32_r" if details.compute_type == "x" else _spelled(details.compute_type)
+    for spelling in (value for name, value in options.items() if name.endswith("_type")):
+        if type_code(spelling) not in _ROCBLAS_TYPES:
+            raise UnsupportedShapeError(f"{program.name} has no type {spelling}.")
     has_pointers = features.pop("StridedBatched", "1") == "0"
-    if named := ROCBLAS_GEMM.fullmatch(str(logged.get("rocblas_function") or logged.get("function"))):
+    if named := ROCBLAS_GEMM.fullmatch(logged_function):
         function = named["name"]
-    elif features:
-        raise _unsupported("rocblas-bench", features)
+    elif has_pointers:
+        function = "gemm_batched_ex"
     else:
-        function = (
-            "gemm_batched_ex" if has_pointers else "gemm_strided_batched_ex" if shape.batch > 1 else "gemm_ex"
-        )
-    options = {"f": function, "r": _spelled(details.a_type)} | _common(shape, details, "transpose")
+        function = "gemm_strided_batched_ex" if shape.batch > 1 else "gemm_ex"
     if "strided" in function:
         options |= _strides(details)
-    return (
-        options
-        | _chosen(logged, (*_HOW_TO_RUN, "algo", "solution_index"))
-        | _logged_features(details, logged)
-    )
+    # The default has changed between releases. One that lacks the switch has no other way.
+    atomics = "atomics_allowed" if features.pop("atomics_allowed", None) else "atomics_not_allowed"
+    if program.takes(atomics):
+        options[atomics] = True
+    if "_ex" in function and _d_differs_from_c(options):
+        features["outofplace"] = "1"  # Or D would get C's type and layout.
+    options |= _features(features, _ROCBLAS_FEATURES, _ROCBLAS_SWITCHES, program)
+    return {"f": function, "r": options["a_type"]} | options
 
 
-def as_arguments(options: Options) -> list[str]:
-    arguments = []
-    for name, value in options.items():
-        flag = f"-{name}" if len(name) == 1 else f"--{name}"
-        arguments += [flag] if value is True else [flag, str(value)]
-    return arguments
-
-
-def _common(shape: Shape, details: ShapeDetails, transpose_flag: str) -> Options:
+def _common(shape: Shape, details: ShapeDetails, transpose_flag: str) -> tuple[Options, dict[str, str]]:
+    """The options that both programs share, and the features that those leave unsaid."""
+    features = dict(details.features)
     options: Options = {"m": shape.m, "n": shape.n, "k": shape.k, "batch_count": shape.batch}
     for matrix, transposed in (("A", shape.transpose_a), ("B", shape.transpose_b)):
-        conjugated = f"ComplexConjugate{matrix}" in details.features
+        conjugated = features.pop(f"ComplexConjugate{matrix}", None)
         if conjugated and not transposed:
             raise UnsupportedShapeError(f"No BLAS call conjugates {matrix} without transposing it.")
         options[transpose_flag + matrix] = "C" if conjugated else "NT"[transposed]
     types = (details.a_type, details.b_type, details.c_type, details.dest_type)
-    options |= {f"{matrix}_type": _spelled(code) for matrix, code in zip(MATRICES, types, strict=True)}
-    options["compute_type"] = _FAST_COMPUTE_TYPES.get(details.compute_type) or _spelled(details.compute_type)
+    for matrix, code in zip(MATRICES, types, strict=True):
+        options[f"{matrix}_type"] = _spelled("s" if code == "x" else code)
     options |= {f"ld{matrix}": max(1, details.leading[matrix]) for matrix in MATRICES}
-    options |= {"alpha": details.alpha, "beta": details.beta}
+    for name, text in (("alpha", details.alpha), ("beta", details.beta)):
+        options[name] = as_number(text)
+        if isinstance(options[name], str):
+            raise UnsupportedShapeError(f"{name} must be a number, not {text!r}.")
     if shape.batch > 1:
         options |= _strides(details)
     if "stride_" in shape.problem_key:
         options["any_stride"] = True  # Or the program would raise a short one, such as a broadcast's 0.
+    return options, features
+
+
+def _take_xf32(details: ShapeDetails, features: dict[str, str]) -> bool:
+    """Whether the shape asks for xf32 in any of its three ways. It is arithmetic, on matrices of f32."""
+    by_mode = features.get("math_mode") == "1" and features.pop("math_mode") and details.a_type == "s"
+    return bool(by_mode) or "x" in (details.a_type, details.compute_type)
+
+
+def _in_hipblaslt_words(features: Mapping[str, str]) -> Options:
+    """Of Tensile's several choices of bias or activation, this takes the first."""
+    translated: Options = {}
+    for name, value in features.items():
+        if name in _FIRST_CHOICE:
+            translated[_FIRST_CHOICE[name]] = value.partition("+")[0].lower()
+        else:
+            translated |= _IN_HIPBLASLT.get((name, value), {name: value})
+    return translated
+
+
+def _features(features: Options, known: Collection[str], switches: Collection[str], to: Program) -> Options:
+    """A file wrote these, so only known names and plain values pass. ``--device`` would leave the lease."""
+    options: Options = {}
+    for name, text in features.items():
+        value = as_number(str(text))
+        if name not in known or (isinstance(value, str) and not re.fullmatch(r"\w+", value, re.ASCII)):
+            raise UnsupportedShapeError(f"{to.name} cannot run a problem with {format_key({name: text})}.")
+        options[name] = True if name in switches else value
     return options
+
+
+def _check_scales(options: Options, program: Program) -> None:
+    """The program takes a scale that it does not know for none, without a word."""
+    for name in ("scaleA", "scaleB"):
+        if not isinstance(scale := options.get(name, 0), int):
+            raise UnsupportedShapeError(f"{program.name} cannot run a problem with {name}={scale}.")
+        if scale >= _FIRST_BLOCK_SCALE and program.scales_are_letters:
+            raise UnsupportedShapeError(f"This version of {program.name} has no block scales.")
+        if scale >= _FIRST_BLOCK_SCALE and not {options["c_type"], options["d_type"]} <= set(_WIDE_FLOATS):
+            raise UnsupportedShapeError("With block scales, C and D must be f32, f16 or bf16.")
+
+
+def _usual_bias_type(d_type: str) -> str:
+    if d_type in (*_WIDE_FLOATS, "f64_r"):
+        return d_type
+    return "f16_r" if "f8" in d_type else "f32_r"
+
+
+def _d_differs_from_c(options: Options) -> bool:
+    pairs = (("c_type", "d_type"), ("ldc", "ldd"), ("stride_c", "stride_d"))
+    return any(options.get(of_c) != options.get(of_d) for of_c, of_d in pairs)
 
 
 def _strides(details: ShapeDetails) -> Options:
@@ -107,38 +184,6 @@ def _strides(details: ShapeDetails) -> Options:
 
 
 def _spelled(code: str) -> str:
-    if name := library_type(code) or (code if code.endswith(("_r", "_c")) else None):
+    if name := library_type(code) or (code if re.fullmatch(r"\w+_[rc]", code, re.ASCII) else None):
         return name
     raise UnsupportedShapeError(f"AMD's libraries have no name for the type {code!r}.")
-
-
-def _chosen(logged: Mapping[str, Any], names: tuple[str, ...]) -> Options:
-    """The libraries log 0 iterations for a call that was no benchmark."""
-    return {name: logged[name] for name in names if not is_off(logged.get(name))}
-
-
-def _logged_features(details: ShapeDetails, logged: Mapping[str, Any]) -> Options:
-    """A log's other fields have their options' names. The program refuses those that it does not know."""
-    if files := {name: value for name, value in details.features.items() if name in _NEVER_FROM_A_FILE}:
-        raise _unsupported("A list of GEMMs", files)
-    return {name: logged[name] for name in details.features if name in logged}
-
-
-def _from_tensile(features: Mapping[str, str]) -> Options:
-    """Of several choices of bias or activation, this takes the first."""
-    options: Options = {}
-    for name, value in features.items():
-        first = value.partition("+")[0]
-        if name == "BiasTypeArgs":
-            options["bias_type"] = _spelled(type_code(first))
-        elif name == "ActivationArgs":
-            options["activation_type"] = first
-        elif (name, value) in _TENSILE_FEATURES:
-            options |= _TENSILE_FEATURES[name, value]
-        elif name not in _SAID_BY_SHAPE:
-            raise _unsupported("hipblaslt-bench", {name: value})
-    return options
-
-
-def _unsupported(who: str, features: Mapping[str, str]) -> UnsupportedShapeError:
-    return UnsupportedShapeError(f"{who} cannot run a problem with {format_key(features)}.")

@@ -1,13 +1,18 @@
 """The results among a benchmark program's output: a CSV header line, then a line of values."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from airflow_rocprof.core.model.datatypes import input_types, type_code
+from airflow_rocprof.core.model.datatypes import element_bytes, type_code
 from airflow_rocprof.core.model.measurements import Measurement, is_valid_time
-from airflow_rocprof.core.model.problem_key import parse_key
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.workloads.bench.calls import BenchCall
+from airflow_rocprof.core.workloads.bench.program import Program, as_number
+
+Row = dict[str, str]
 
 _KERNEL = "--kernel name"
 _SOLUTION = "--Solution index"
@@ -16,28 +21,58 @@ _VERSION = re.compile(
 )
 _SOLUTION_NUMBER = re.compile(r"^\s*\[\d+\]:")
 _COMMA = re.compile(r",(?![^()]*\))")  # Not the one inside a complex number.
-_CHECKS = ("norm_error", "norm_error_1", "norm_error_2", "atol", "rtol")
+
+_TYPES = ("a_type", "b_type", "c_type", "d_type")
+_PLAIN_COMPUTE_TYPES = ("f32_r", "xf32_r", "f64_r", "i32_r")
+_LAYOUT = ("lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d")
+_FEATURES = ("bias_vector", "scaleA", "scaleB")
+_SCALAR_TOLERANCE = 0.01  # They are printed after rounding to the compute type.
+
+_NORMS = ("norm_error", "norm_error_1", "norm_error_2")
+_CHECKS = (*_NORMS, "atol", "rtol")
+_NORM_LIMITS = {"d": 1e-10, "z": 1e-10, "s": 1e-4, "c": 1e-4, "i": 1e-4, "h": 0.01, "x": 0.01, "i8": 0.01}
+_NORM_LIMITS |= {"b": 0.1, "f8": 0.125, "f8n": 0.125}
+_LOOSEST_NORM = 0.25
+_IMPOSSIBLE_PFLOPS = 24
+"""For elements of one byte, and half as much for two. That is five times an MI355X's peak."""
 
 
-def fastest_result(lines: Iterable[str], shape: Shape) -> Measurement | None:
-    found = []
+class NoTiming(NamedTuple):
+    reason: str
+    """It completes a sentence that starts with the program's name."""
+    is_wrong: bool = False
+    """Whether the product failed its check."""
+
+
+def sizes_of(shape: Shape) -> tuple[str, ...]:
+    """What every version prints of a call. The calls of one process must differ in it."""
+    return (*map(str, (shape.m, shape.n, shape.k, shape.batch)), shape.layout)
+
+
+def read_results(
+    lines: Iterable[str], calls: Sequence[BenchCall], program: Program
+) -> dict[Shape, Measurement | NoTiming]:
+    """For each call that has rows: the fastest of those that are valid, or why there is none."""
+    by_sizes = {sizes_of(call.shape): call for call in calls}
+    found = defaultdict(list)
     for row in _rows(lines):
-        with suppress(ValueError):
-            if _describes(row, shape) and _passed(row) and is_valid_time(ns := float(row["us"]) * 1e3):
-                found.append(
-                    Measurement(shape, round(ns, 3), row.get(_KERNEL, ""), solution=row.get(_SOLUTION, ""))
-                )
-    return min(found, key=lambda result: result.ns, default=None)
+        if call := calls[0] if len(calls) == 1 else by_sizes.get(_printed_sizes(row)):
+            found[call.shape].append(_result(row, call, program))
+    return {shape: min(results, key=_preference) for shape, results in found.items()}
 
 
 def printed_versions(lines: Iterable[str]) -> dict[str, str]:
     return {found[1].removesuffix(" version"): found[2] for line in lines if (found := _VERSION.match(line))}
 
 
-def _rows(lines: Iterable[str]) -> Iterator[dict[str, str]]:
+def _preference(result: Measurement | NoTiming) -> float:
+    return result.ns if isinstance(result, Measurement) else math.inf
+
+
+def _rows(lines: Iterable[str]) -> Iterator[Row]:
     """Each result by its lower-case column names, with the kernel that is named below it."""
     header: list[str] = []
-    row: dict[str, str] = {}
+    row: Row = {}
     for line in lines:
         cells = [cell.strip() for cell in _COMMA.split(_SOLUTION_NUMBER.sub("", line))]
         if "us" in cells and len(cells) > 1:
@@ -53,17 +88,69 @@ def _rows(lines: Iterable[str]) -> Iterator[dict[str, str]]:
         yield row
 
 
-def _describes(row: dict[str, str], shape: Shape) -> bool:
-    """Whether the columns that this version prints agree with what was asked for."""
-    numbers = {"m": shape.m, "n": shape.n, "k": shape.k, "batch_count": shape.batch}
-    transposes = {"transa": shape.transpose_a, "transb": shape.transpose_b}
-    a_type = parse_key(shape.problem_key).get("a_type", input_types(shape.data_type)[0])
-    return (
-        all(int(row.get(name, number)) == number for name, number in numbers.items())
-        and all((row[name] != "N") == flag for name, flag in transposes.items() if name in row)
-        and type_code(row.get("a_type", a_type)) == a_type
+def _printed_sizes(row: Row) -> tuple[str, ...]:
+    layout = (row.get("transa", "") + row.get("transb", "")).replace("C", "T")
+    return (*(row.get(name, "") for name in "mnk"), row.get("batch_count", "1"), layout)
+
+
+def _result(row: Row, call: BenchCall, program: Program) -> Measurement | NoTiming:
+    if column := next(_differences(row, call, program), None):
+        return NoTiming(f"printed the result of another call, with {column} {row[column]}.")
+    if column := next(_failed_checks(row, call), None):
+        return NoTiming(f"computed a wrong result: its {column} is {row[column]}.", is_wrong=True)
+    us = as_number(row["us"])
+    if isinstance(us, str) or not is_valid_time(ns := round(float(row["us"]) * 1e3, 3)):
+        return NoTiming("printed no valid result for it.")
+    pflops = call.shape.flops / ns / 1e6
+    if call.options["alpha"] and pflops * element_bytes(call.shape.data_type) > _IMPOSSIBLE_PFLOPS:
+        return NoTiming(f"printed {us} us, which would be {pflops:,.0f} PFLOP/s. No GPU is that fast.")
+    validated = any(name in row for name in _CHECKS)
+    return Measurement(
+        call.shape, ns, row.get(_KERNEL, ""), solution=row.get(_SOLUTION, ""), validated=validated
     )
 
 
-def _passed(row: dict[str, str]) -> bool:
-    return not any(row.get(name, "").lstrip("-") in ("failed", "nan", "inf") for name in _CHECKS)
+def _differences(row: Row, call: BenchCall, program: Program) -> Iterator[str]:
+    """The columns, of those that this version prints, that disagree with what was asked for."""
+    shape, options = call.shape, call.options
+    numbers = {"m": shape.m, "n": shape.n, "k": shape.k, "batch_count": shape.batch}
+    numbers |= {name: options[name] for name in _LAYOUT if name in options}
+    yield from (name for name, number in numbers.items() if name in row and as_number(row[name]) != number)
+    for name, transposed in (("transa", shape.transpose_a), ("transb", shape.transpose_b)):
+        if name in row and (row[name] != "N") != transposed:
+            yield name
+    for name in _TYPES:
+        if name in row and _as_run(row[name], program) != _as_run(options[name], program):
+            yield name
+    computes = {row.get("compute_type"), options["compute_type"]}
+    if len(computes) > 1 and computes <= set(_PLAIN_COMPUTE_TYPES) and options["a_type"].endswith("_r"):
+        yield "compute_type"
+    for name in ("alpha", "beta"):
+        printed = as_number(row.get(name, ""))
+        if not isinstance(printed, str) and not math.isclose(
+            printed, options[name], rel_tol=_SCALAR_TOLERANCE
+        ):
+            yield name
+    for name in _FEATURES:
+        if row.get(name.lower(), "").isdecimal() and (row[name.lower()] != "0") != bool(options.get(name)):
+            yield name.lower()
+    activation = str(options.get("activation_type", "none"))
+    if row.get("activation_type", activation).lower() != activation.lower():
+        yield "activation_type"
+
+
+def _as_run(spelling: str, program: Program) -> str:
+    """On gfx942 a call for ``f8_r`` runs as ``f8_fnuz_r``, and versions differ in which they print."""
+    return type_code(spelling if program.has_ocp_fp8 else spelling.replace("_fnuz", ""))
+
+
+def _failed_checks(row: Row, call: BenchCall) -> Iterator[str]:
+    """The programs exit 0 whatever their check found. The narrowest type says how much error to allow."""
+    codes = (type_code(call.options[name]) for name in (*_TYPES, "compute_type"))
+    limit = max(_NORM_LIMITS.get(code, _LOOSEST_NORM) for code in codes)
+    if call.options.get("math_mode"):
+        limit = max(limit, _NORM_LIMITS["x"])
+    for name in (name for name in _CHECKS if name in row):
+        value = as_number(row[name])
+        if isinstance(value, str) or not value <= (limit if name in _NORMS else 1):
+            yield name

@@ -1,120 +1,154 @@
-"""Runs a benchmark program once for each shape, so that a call that crashes costs only itself."""
+"""The two workloads: their options, the calls that they make of a shard, and the timings that come back."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Annotated, Any, ClassVar
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Annotated, ClassVar
 
 import msgspec
+from msgspec.structs import replace
 
-from airflow_rocprof.core.benchmarks import Benchmark, GemmList
-from airflow_rocprof.core.benchmarks.bench_commands import DEFAULT_LOOPS
+from airflow_rocprof.core.benchmarks import Benchmark
 from airflow_rocprof.core.model.device import DeviceKind
+from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.planning import pace
 from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.steps import Step, read_journal, write_steps
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.util.errors import Problem
 from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError, WorkloadOutput, gpu_problems
-from airflow_rocprof.core.workloads.bench.arguments import (
-    Options,
-    as_arguments,
-    hipblaslt_options,
-    rocblas_options,
+from airflow_rocprof.core.workloads.bench.calls import (
+    BenchCall,
+    logged_fields,
+    logged_solution,
+    make_call,
+    method_of,
+    steady_options,
+    without_off,
 )
-from airflow_rocprof.core.workloads.bench.output import fastest_result, printed_versions
+from airflow_rocprof.core.workloads.bench.journal import Failed, Site, Started, read_notes
+from airflow_rocprof.core.workloads.bench.output import printed_versions, read_results, sizes_of
+from airflow_rocprof.core.workloads.bench.passes import TIMING, Passes
+from airflow_rocprof.core.workloads.bench.program import Program, parse_arguments
 
+log = logging.getLogger(__name__)
+
+_OUR_FLAGS = ("--device", "--parallel_devices", "--yaml", "--data", "-i", "--iters", "-j", "--cold_iters")
 _EMPTY_DATABASE = 1500  # Each process leaves a database, which starts at the size of this many dispatches.
+_FILLING_KERNELS = 8  # For the matrices of a call.
 
 
 class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    iters: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    cold_iters: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    seconds: Annotated[float, msgspec.Meta(gt=0, le=3600)] = pace.WINDOW_SECONDS
+    """The length of one timing."""
+    repeats: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    iters: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] | None = None
+    cold_iters: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
+    keep_solution: bool = False
+    one_pass: bool = False
+    """Time under the profiler, with the program's own defaults."""
     extra_args: Words = []
     name: ClassVar[str]
     library: ClassVar[str]
 
     def __post_init__(self) -> None:
-        refuse_flags(self.extra_args, ("--device", "--yaml", "--data", "-i", "--iters", "-j", "--cold_iters"))
-
-    def options_for(self, shape: Shape, logged: Mapping[str, Any]) -> Options:
-        raise NotImplementedError
+        refuse_flags(self.extra_args, _OUR_FLAGS)
+        parse_arguments(as_words(self.extra_args))
 
     def check(self, kind: DeviceKind, tools: Tools, *, recorded_by: str) -> list[Problem]:
         problems = gpu_problems(self.name, kind)
         if not tools.find(self.name):
             fix = f"Install or build {self.library}'s benchmark clients, and put them on PATH."
             problems.append(Problem(f"{self.name} was not found.", fix))
+        elif not problems:
+            self.program(tools)  # The answer is remembered, so that no lease waits for it.
         return problems
 
-    def dispatches(self, benchmark: Benchmark) -> int | None:
-        total = 0
-        for _, _, options in self._calls(benchmark, {}):
-            loops = (options.get(name, default) for name, default in DEFAULT_LOOPS.items())
-            total += _EMPTY_DATABASE + sum(count for count in loops if isinstance(count, int))
-        return total
+    def program(self, tools: Tools, gfx_target: str = "") -> Program:
+        answer = tools.ask([tools.find(self.name) or self.name, "-h"])
+        return Program.from_help(self.name, "" if answer.status else answer.text, gfx_target)
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
-        program = job.tools.find(self.name) or self.name
-        steps, speaker = [], ""
-        for number, _, options in self._calls(benchmark, {}):
-            part = job.part(number)
-            argv = [program, *as_arguments(options), *as_words(self.extra_args)]
-            command = part.wrap(Command(argv, output=_output(part)))
-            steps.append(Step(command.argv, command.env, str(_journal(part)), str(command.output or "")))
-            speaker = command.speaker
-        return Command(write_steps(steps, job.work_dir / "steps.json"), speaker=speaker)
-
-    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
-        collected = WorkloadOutput()
-        for number, shape, _ in self._calls(benchmark, collected.refused):
-            if not (endings := read_journal(_journal(part := job.part(number)))):
-                continue
-            if endings[0].status:
-                collected.reasons[shape] = f"{self.name} {endings[0]}."
-                continue
-            with _output(part).open(errors="replace") as output:
-                lines = list(output)
-            collected.versions.update(printed_versions(lines))
-            result = fastest_result(lines, shape)
-            if result:
-                collected.measurements.append(result)
-            else:
-                collected.reasons[shape] = f"{self.name} printed no valid result for it."
-        return collected
-
-    def _calls(self, benchmark: Benchmark, refused: dict[Shape, str]) -> Iterator[tuple[int, Shape, Options]]:
-        """The number and the options of each shape that the program can run. The others go to ``refused``."""
-        logged: dict[Shape, Mapping[str, Any]] = {}
-        if isinstance(benchmark, GemmList) and benchmark.format == self.library.lower():
-            logged = {call.shape: call.fields for call in reversed(benchmark.calls)}
-        loops = {name: count for name in DEFAULT_LOOPS if (count := getattr(self, name)) is not None}
-        for number, shape in enumerate(benchmark.shapes()):
+    def calls(self, benchmark: Benchmark, program: Program, refused: dict[Shape, str]) -> Iterator[BenchCall]:
+        """The call of each shape that the program can run. The others go to ``refused``."""
+        logged = logged_fields(benchmark, program)
+        users = {name: count for name in pace.Loops._fields if (count := getattr(self, name)) is not None}
+        users |= parse_arguments(as_words(self.extra_args))
+        for shape in benchmark.shapes():
             try:
-                yield number, shape, self.options_for(shape, logged.get(shape, {})) | loops
+                call = make_call(shape, program, logged.get(shape, {}), keep_solution=self.keep_solution)
             except UnsupportedShapeError as error:
                 refused[shape] = str(error)
+                continue
+            call = call.changed(users, without=pace.Loops._fields if "adaptive" in users else ())
+            defaults = {} if self.one_pass else steady_options(program, call.options)
+            yield BenchCall(shape, without_off(call.options | defaults))
+
+    def dispatches(self, benchmark: Benchmark) -> int | None:
+        processes = max(Counter(map(sizes_of, benchmark.shapes())).values(), default=0)
+        total = processes * _EMPTY_DATABASE
+        for call in self.calls(benchmark, Program(self.name), {}):
+            loops = sum(pace.TRACE_LOOPS)
+            if self.one_pass:
+                loops = sum(pace.PROGRAM_LOOPS._replace(**pace.chosen_loops(call.options)))
+                loops += pace.FLUSH_KERNELS if "flush" in call.options else 0
+            total += _FILLING_KERNELS + loops
+        return total * (self.repeats or 1) if self.one_pass else total
+
+    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+        program = self.program(job.tools, job.device.gfx_target)
+        return Passes(
+            site=Site.of(program, job),
+            calls=list(self.calls(benchmark, program, {})),
+            repeats=self.repeats or (1 if self.one_pass else pace.REPEATS),
+            window=None if self.one_pass else self.seconds,
+        ).command()
+
+    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
+        program, output = Passes.read(job.work_dir).site.program, WorkloadOutput()
+        calls = list(self.calls(benchmark, program, output.refused))
+        timings = self._read_journal(job, program, output)
+        for call in calls:
+            if call.shape not in output.reasons and call.shape not in output.refused:
+                method = "" if self.one_pass else method_of(call, program, self.seconds)
+                output.measurements.extend(replace(row, method=method) for row in timings[call.shape])
+        indexed = [logged_solution(fields) for fields in logged_fields(benchmark, program).values()]
+        if not self.keep_solution and any(index is not None for index in indexed):
+            output.overrides["solution_index"] = (
+                "Left out, to time what the installed library selects. keep_solution=true keeps it."
+            )
+            log.info("The solution indices of the log: %s", output.overrides["solution_index"])
+        return output
+
+    def _read_journal(
+        self, job: Job, program: Program, output: WorkloadOutput
+    ) -> dict[Shape, list[Measurement]]:
+        """Each shape's timings. The rest goes to ``output``, and the commands that ran to the job."""
+        timings = defaultdict(list)
+        job.commands.clear()
+        for entry in read_notes(job.work_dir):
+            if isinstance(entry, Started):
+                job.commands.append(entry.argv)
+                output.versions.update(printed_versions(lines := entry.lines()))
+                results = read_results(lines, entry.calls, program) if entry.stage == TIMING else {}
+                for shape, result in results.items():
+                    if isinstance(result, Measurement):
+                        timings[shape].append(result)
+            elif isinstance(entry, Failed):
+                (output.refused if entry.refused else output.reasons)[entry.shape] = entry.reason
+            else:
+                output.overrides["--yaml"] = (
+                    f"Not used, so each call had a process of its own. {entry.reason}"
+                )
+                log.warning("--yaml: %s", output.overrides["--yaml"])
+        return timings
 
 
 class HipblasltBench(_Bench, frozen=True):
     name = "hipblaslt-bench"
     library = "hipBLASLt"
 
-    def options_for(self, shape: Shape, logged: Mapping[str, Any]) -> Options:
-        return hipblaslt_options(shape, logged)
-
 
 class RocblasBench(_Bench, frozen=True):
     name = "rocblas-bench"
     library = "rocBLAS"
-
-    def options_for(self, shape: Shape, logged: Mapping[str, Any]) -> Options:
-        return rocblas_options(shape, logged)
-
-
-def _journal(part: Job) -> Path:
-    return part.work_dir / "journal"
-
-
-def _output(part: Job) -> Path:
-    return part.out_dir / f"{part.work_dir.name}.txt"

@@ -1,0 +1,136 @@
+"""A shape as a call of a benchmark program: what it computes, and how it is run and timed."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+
+from airflow_rocprof.core.benchmarks import Benchmark, GemmList
+from airflow_rocprof.core.benchmarks.bench_commands import HIPBLASLT_CHOICES
+from airflow_rocprof.core.model.problem_key import is_off
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.planning.pace import Loops, chosen_loops
+from airflow_rocprof.core.workloads.bench.arguments import hipblaslt_options, rocblas_options
+from airflow_rocprof.core.workloads.bench.program import Options, Program
+
+MIB = 2**20
+_ROTATING_MIB = 512
+"""Twice the last cache of an MI300X, and what AMD's own tuning takes."""
+
+_SWITCHES = ("flush", "use_gpu_timer", "v")
+_HIPBLASLT_SETTINGS = (
+    *("initialization", "workspace", "rotating", "flush", "use_gpu_timer"),
+    *("api_method", "algo_method", "requested_solution", "skip_slow_solution_ratio"),
+)
+_ROCBLAS_SETTINGS = ("initialization", "workspace", "flush_memory_size", "flush_batch_count")
+_OTHER_NAMES = {"requested_solution_num": "requested_solution", "user_allocated_workspace": "workspace"}
+_CAN_BE_TURNED_OFF = ("rotating", "use_gpu_timer", "flush_memory_size")
+
+
+class BenchCall(msgspec.Struct, frozen=True):
+    shape: Shape
+    options: Options
+
+    def changed(self, options: Options, without: tuple[str, ...] = ()) -> Self:
+        kept = {name: value for name, value in self.options.items() if name not in without}
+        return type(self)(self.shape, kept | options)
+
+    @property
+    def needs_loops(self) -> bool:
+        """Whether the user has left the number of calls, or of warm-up calls, to us."""
+        return "adaptive" not in self.options and any(name not in self.options for name in Loops._fields)
+
+    @property
+    def searches(self) -> bool:
+        """Whether it tries several solutions."""
+        return self.options.get("algo_method") == "all" or self.options.get("requested_solution", 1) != 1
+
+
+def logged_fields(benchmark: Benchmark, program: Program) -> dict[Shape, Mapping[str, Any]]:
+    """Each shape's first call, if the benchmark is a log of this program's library."""
+    if isinstance(benchmark, GemmList) and program.name.startswith(benchmark.format):
+        return {call.shape: call.fields for call in reversed(benchmark.calls)}
+    return {}
+
+
+def make_call(
+    shape: Shape, program: Program, logged: Mapping[str, Any], *, keep_solution: bool = False
+) -> BenchCall:
+    """The shape, with the log's own settings. Raises ``UnsupportedShapeError``."""
+    if program.is_rocblas:
+        function = logged.get("rocblas_function") or logged.get("function")
+        options = rocblas_options(shape, program, str(function or ""))
+    else:
+        options = hipblaslt_options(shape, program)
+    options |= _settings(logged, _ROCBLAS_SETTINGS if program.is_rocblas else _HIPBLASLT_SETTINGS)
+    if options.get("algo_method") == "index":
+        del options["algo_method"]
+    if keep_solution and (index := logged_solution(logged)) is not None:
+        options |= {"algo": 1} if program.is_rocblas else {"algo_method": "index"}
+        options["solution_index"] = index
+    if not program.is_rocblas and program.takes("print_kernel_info"):
+        options["print_kernel_info"] = True
+    return BenchCall(shape, options)
+
+
+def logged_solution(logged: Mapping[str, Any]) -> int | None:
+    """The index of the solution that a log names. To rocBLAS, 0 means its own choice."""
+    index = logged.get("solution_index")
+    if not isinstance(index, int):
+        return None
+    if "algo_method" in logged:
+        return index if logged["algo_method"] in (2, "index") and index >= 0 else None
+    return index or None if "rocblas_function" in logged else None
+
+
+def steady_options(program: Program, given: Options) -> Options:
+    """What keeps a timing clear of the cache and of the host, where this version has it."""
+    wanted: Options = {"rotating": _ROTATING_MIB, "use_gpu_timer": True}
+    if program.is_rocblas:
+        wanted = {} if "flush_batch_count" in given else {"flush_memory_size": _ROTATING_MIB * MIB}
+    return {name: value for name, value in wanted.items() if program.takes(name) and name not in given}
+
+
+def without_off(options: Options) -> Options:
+    """A switch cannot be given the value 0, so one that is off is left out."""
+    kept = {name: value for name, value in options.items() if not (name in _SWITCHES and is_off(value))}
+    return kept | {name: True for name in kept if name in _SWITCHES}
+
+
+def method_of(call: BenchCall, program: Program, window: float) -> str:
+    """The way of timing, for the ``method`` column. Timings that differ in it are not compared."""
+    options = call.options
+    if "adaptive" in options:
+        length = "adaptive"
+    else:
+        length = f"{options['iters']}calls" if "iters" in options else f"{window:g}s"
+    if options.get("flush_batch_count", 1) != 1:
+        cache = f"rotating{options['flush_batch_count']}copies"
+    else:
+        memory = options.get("flush_memory_size")
+        mib = memory // MIB if isinstance(memory, int) else options.get("rotating")
+        cache = f"rotating{mib}" if mib else "hot"
+    parts = [program.name, length, cache, "gpu-timer" if "use_gpu_timer" in options else "host-timer"]
+    marks = {"flush": "flush" in options, "pinned": "solution_index" in options, "best": call.searches}
+    return "+".join(parts + [mark for mark, applies in marks.items() if applies])
+
+
+def _settings(logged: Mapping[str, Any], names: tuple[str, ...]) -> Options:
+    """In a line that a library wrote, with its 0 iterations, a 0 is nobody's choice."""
+    fields = {_OTHER_NAMES.get(name, name): value for name, value in logged.items()}
+    by_hand = fields.get("iters") != 0
+    settings: Options = {
+        name: fields[name]
+        for name in names
+        if name in fields and (not is_off(fields[name]) or (by_hand and name in _CAN_BE_TURNED_OFF))
+        if re.fullmatch(r"-?\d+(\.\d+)?|\w+", str(fields[name]), re.ASCII)
+    }
+    for name, words in HIPBLASLT_CHOICES.items():
+        if name in settings:
+            settings[name] = dict(enumerate(words)).get(settings[name], settings[name])
+    if settings.get("flush_batch_count") == 1:
+        del settings["flush_batch_count"]
+    if not all(is_off(fields.get(name)) for name in ("verify", "norm_check", "allclose_check")):
+        settings["v"] = True
+    return settings | chosen_loops(fields)
