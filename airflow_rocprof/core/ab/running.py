@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from airflow_rocprof.core.ab.options import AbOptions
-from airflow_rocprof.core.ab.stored import fetch_ab
+from airflow_rocprof.core.ab.stored import fetch_ab, fetch_two
 from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.core.model.build_file import as_build
@@ -59,6 +59,13 @@ def judge_ab(
     from airflow_rocprof.core.compare.paired import compare_paired
 
     return compare_paired(fetch_ab(store, results, plan_dir), criteria or Criteria())
+
+
+def judge_two(a: Location, b: Location, criteria: Criteria, *, store: Store = LOCAL) -> Comparison:
+    """The same for builds that were stored apart, such as in two CSVs."""
+    from airflow_rocprof.core.compare.paired import compare_paired
+
+    return compare_paired(fetch_two(store, a, b), criteria)
 
 
 def told_apart(a: Build, b: Build) -> tuple[Build, Build]:

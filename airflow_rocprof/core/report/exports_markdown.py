@@ -1,0 +1,58 @@
+"""A comparison as a comment on a pull request."""
+
+from collections.abc import Iterable, Iterator
+
+from airflow_rocprof.core.model.verdicts import Comparison, Verdict
+from airflow_rocprof.core.report import text
+from airflow_rocprof.core.report.exports import LISTED, answer, cell, evidence, remarks, worst_first
+from airflow_rocprof.core.util.printable import printable_line
+
+# With these the whole stays below the 65,536 characters that GitHub allows a comment.
+_ROWS_PER_VERDICT = 20
+_NOTES = 10
+_LONGEST_CELL = 250
+_LONGEST_NOTE = 600
+
+
+def as_markdown(comparison: Comparison) -> str:
+    blocks = [f"### {'Passed' if comparison.passed else 'Failed'}: {answer(comparison)}"]
+    if alert := comparison.alert():
+        blocks.insert(0, f"> **Warning:** {_literal(alert, _LONGEST_NOTE)}")
+    if paired := comparison.paired:
+        blocks.append(f"A is {_literal(str(paired.a))}, and B is {_literal(str(paired.b))}.")
+    blocks.append(comparison.headline())
+    for verdict in LISTED:
+        if amount := comparison.counts()[verdict]:
+            table = "\n".join(_table(comparison, verdict))
+            if verdict in ("regressed", "missing"):
+                blocks.append(table)
+            else:
+                blocks.append(f"<details><summary>{amount:,} {verdict}</summary>\n\n{table}\n\n</details>")
+    notes = comparison.other_notes()[:_NOTES]
+    blocks.append("\n".join(f"- {_literal(note, _LONGEST_NOTE)}" for note in notes))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _table(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
+    paired_columns = ("95% interval", "Rounds", "A", "B")
+    columns = paired_columns if comparison.paired else ("Noise", "Nights", "Baseline", "Now")
+    yield _row((f"{verdict.capitalize()} shape", "Change", *columns, "Remarks"))
+    yield _row(("---", *["---:"] * 5, "---"))
+    entries = worst_first(comparison, verdict)
+    for entry in entries[:_ROWS_PER_VERDICT]:
+        figures = (cell(entry.change, "+.1%"), *evidence(comparison, entry))
+        times = map(text.nanoseconds, (entry.baseline_ns, entry.ns))
+        yield _row((_literal(str(entry.shape)), *figures, *times, _literal("; ".join(remarks(entry)))))
+    if hidden := len(entries[_ROWS_PER_VERDICT:]):
+        yield f"\n... and {hidden:,} more {verdict}."
+
+
+def _row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(each.replace("|", "\\|") for each in cells) + " |"
+
+
+def _literal(words: str, longest: int = _LONGEST_CELL) -> str:
+    """A code span, in which users' text can be no link, no mention and no HTML."""
+    # A backslash could undo the escape of a table's bar.
+    plain = printable_line(words).replace("`", "'").replace("\\", "/")
+    return plain and f"`{plain[:longest]}{'...' if plain[longest:] else ''}`"
