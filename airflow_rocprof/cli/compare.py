@@ -57,5 +57,7 @@ def _nightly(run: Path, baseline: list[str], criteria: Criteria) -> Comparison:
 
 def _paired(run: Path, baseline: list[str], criteria: Criteria) -> Comparison:
     if len(baseline) > 1:
-        raise InputError(f"A paired comparison takes one baseline, with all rounds of A, not {len(baseline)}.")
+        raise InputError(
+            f"A paired comparison takes one baseline, with all rounds of A, not {len(baseline)}."
+        )
     return judge_two(baseline[0], run, criteria) if baseline else judge_ab(run, criteria)

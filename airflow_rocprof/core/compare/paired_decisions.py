@@ -38,7 +38,7 @@ def decide(differences: Floats, times: Floats, min_change: float, shards: int) -
     """The arguments are those of ``estimate_shapes``. The run's ``shards`` share the chance of an error."""
     shapes = estimate_shapes(differences, times)
     turns = estimate_turns(differences, shapes)
-    change, size, rounds = shapes.change, np.abs(shapes.change), shapes.weight
+    change, size, rounds = shapes.change, np.abs(shapes.change), shapes.rounds
     one_side = np.full(len(change), ERROR_CHANCE)
     own_reach, turn_reach = shapes.reach(one_side), turns.reach(one_side)
     reach = np.maximum(own_reach, turn_reach)

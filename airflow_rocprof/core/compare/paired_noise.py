@@ -34,6 +34,7 @@ _UNKNOWN = _near(np.array([0.01]), 1.5)[0]
 _SMALLEST_PEER_GROUP = 40
 _FIT_STEPS = 15
 _ROUNDS_PER_TRIMMED_PAIR = 6
+_STALL = math.log(1.25)
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ class Estimate:
     """One row per shape."""
 
     change: Floats
-    weight: Floats
-    """The change is as exact as a mean of this many rounds."""
+    rounds: Floats
     levels: Floats
     """The probability of each level of noise."""
 
@@ -51,14 +51,14 @@ class Estimate:
 
     def chance_of(self, distances: Floats) -> Floats:
         """The chance that noise alone moves each estimate this far in one direction."""
-        columns = np.searchsorted(_DISTANCES, distances * np.sqrt(self.weight), side="right") - 1
+        columns = np.searchsorted(_DISTANCES, distances * np.sqrt(self.rounds), side="right") - 1
         chances: Floats = (self.levels * _TAILS.T[np.maximum(columns, 0)]).sum(axis=1)
         return chances
 
     def reach(self, chances: Floats) -> Floats:
         """The distance that noise passes with no more than each chance."""
         passed = (self.levels @ _TAILS > chances[:, None]).sum(axis=1)
-        distances: Floats = _DISTANCES.take(passed, mode="clip") / np.sqrt(self.weight)
+        distances: Floats = _DISTANCES.take(passed, mode="clip") / np.sqrt(self.rounds)
         return distances
 
 
@@ -68,11 +68,11 @@ def estimate_shapes(differences: Floats, times: Floats) -> Estimate:
     :param differences: A row per shape, with two numbers or more, and a column per round. NaN is a gap.
     :param times: How long each shape takes. Those that take about as long are peers.
     """
-    change, weight, likelihoods = _own_evidence(differences)
+    change, rounds, likelihoods = _own_evidence(differences)
     levels = np.empty_like(likelihoods)
     for peers in np.array_split(np.argsort(times), max(1, len(times) // _SMALLEST_PEER_GROUP)):
         levels[peers] = _with_peers(likelihoods[peers])
-    return Estimate(change, weight, levels)
+    return Estimate(change, rounds, levels)
 
 
 def estimate_turns(differences: Floats, shapes: Estimate) -> Estimate:
@@ -84,17 +84,20 @@ def estimate_turns(differences: Floats, shapes: Estimate) -> Estimate:
     full = measured >= min(len(differences) / 2, np.sort(measured)[-2])
     common = np.nanmedian(differences[:, full] - shapes.change[:, None], axis=0)
     levels = _normalised(_own_evidence(common[None])[2] * _UNKNOWN)
-    return Estimate(shapes.change, shapes.weight, np.repeat(levels, len(differences), axis=0))
+    return Estimate(shapes.change, shapes.rounds, np.repeat(levels, len(differences), axis=0))
 
 
 def _own_evidence(differences: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each row's trimmed mean, its weight, and how well each level explains the scatter (Yuen's method).
+    """Each row's mean, its rounds, and how well each level explains the scatter.
 
-    Trimming keeps one stalled process from leaving a shape undecided for good.
+    One stalled process must not leave a shape undecided for good, so a row with a stall is trimmed (Yuen's
+    method). Other rows are not, or a shape that flips between two speeds could look steady.
     """
     ordered, rows = np.sort(differences, axis=1), np.arange(len(differences))
     rounds = np.isfinite(differences).sum(axis=1)
-    cut = rounds // _ROUNDS_PER_TRIMMED_PAIR
+    middle = ordered[rows, rounds // 2]
+    stalled = np.maximum(middle - ordered[:, 0], ordered[rows, rounds - 1] - middle) > _STALL
+    cut = np.where(stalled, rounds // _ROUNDS_PER_TRIMMED_PAIR, 0)
     kept = rounds - 2 * cut
     lowest, highest = ordered[rows, cut], ordered[rows, rounds - 1 - cut]
     clipped = np.clip(differences, lowest[:, None], highest[:, None])

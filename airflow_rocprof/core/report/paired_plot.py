@@ -16,7 +16,7 @@ _LABEL_LENGTH = 56
 
 
 def interval_plot(entries: Sequence[ShapeVerdict], min_change: float) -> Markup:
-    """A line for each shape's interval and a dot for its change, over the band of changes that don't count."""
+    """A line for each shape's interval, and a dot for its change."""
     rows = range(len(entries))
     colours = [COLOURS[_TONES[entry.verdict]] for entry in entries]
     changes = [entry.change or 0 for entry in entries]
@@ -30,7 +30,9 @@ def interval_plot(entries: Sequence[ShapeVerdict], min_change: float) -> Markup:
         axes.scatter(changes, rows, s=24, c=colours, zorder=3, urls=[str(row) for row in rows])
         for row, entry in zip(rows, entries, strict=True):
             figures = f"{text.change(changes[row])}, {text.count_of(entry.rounds, 'round')}"
-            axes.text(1.01, row, figures, transform=axes.get_yaxis_transform(), va="center", color=colours[row])
+            axes.text(
+                1.01, row, figures, transform=axes.get_yaxis_transform(), va="center", color=colours[row]
+            )
         # One wide interval must not squeeze all the others.
         farthest = 3 * max(*map(abs, changes), min_change, 0.05)
         left, right = max(min(*lows, -min_change), -farthest), min(max(*highs, min_change), farthest)
