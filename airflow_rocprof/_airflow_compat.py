@@ -8,6 +8,7 @@ from packaging.version import Version
 __all__ = [
     "AirflowFailException",
     "AirflowRescheduleException",
+    "AirflowSensorTimeout",
     "AirflowSkipException",
     "AirflowTaskTimeout",
     "conf",
@@ -18,6 +19,7 @@ if TYPE_CHECKING or Version(airflow.__version__).release >= (3, 2):
     from airflow.sdk.exceptions import (
         AirflowFailException,
         AirflowRescheduleException,
+        AirflowSensorTimeout,
         AirflowSkipException,
         AirflowTaskTimeout,
     )
@@ -26,6 +28,7 @@ else:
     from airflow.exceptions import (
         AirflowFailException,
         AirflowRescheduleException,
+        AirflowSensorTimeout,
         AirflowSkipException,
         AirflowTaskTimeout,
     )

@@ -1,16 +1,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
+from airflow.sdk import Context, PokeReturnValue
 
 from airflow_rocprof.core.devices.discover import select_devices
 from airflow_rocprof.core.devices.status import read_status
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.util.errors import InputError, SetupError
+from airflow_rocprof.sensors._explaining import ExplainingSensor
 from airflow_rocprof.storage.task import task_workspace
 
 
-class GpuAvailableSensor(BaseSensorOperator):
+class GpuAvailableSensor(ExplainingSensor):
     """Wait until enough GPUs of this host are neither leased nor busy with foreign work.
 
     Give it the ``queue`` of the GPU workers. It leases nothing, and returns the numbers of the idle GPUs.
@@ -45,15 +46,15 @@ class GpuAvailableSensor(BaseSensorOperator):
             if len(devices) < count:
                 raise SetupError(f"{count} devices can never be idle: this host offers {len(devices)}.")
             statuses = read_status(devices, workspace.settings)
-        idle = []
+        idle, obstacles = [], []
         for status in statuses:
             if obstacle := status.obstacle(min_free_bytes):
-                self.log.info("%s is %s.", status.device, obstacle)
+                obstacles.append(f"{status.device} is {obstacle}.")
                 continue
             if min_free_bytes and status.load.memory_free_bytes is None:
                 self.log.warning("%s counts as idle, though its free memory is unknown.", status.device)
             idle.append(status.device.index)
-        self.log.info("%d of the %d devices needed are idle.", len(idle), count)
+        self.note_state(f"{len(idle)} of the {count} devices needed are idle.", *obstacles)
         return PokeReturnValue(len(idle) >= count, idle)
 
     def _numbers(self) -> tuple[int, float]:

@@ -2,15 +2,16 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
+from airflow.sdk import Context, PokeReturnValue
 
 from airflow_rocprof._airflow_compat import conf
 from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.sensors._explaining import ExplainingSensor
 from airflow_rocprof.storage.arrivals import Arrivals
 from airflow_rocprof.triggers.rocpd_file import RocpdFileTrigger
 
 
-class RocpdFileSensor(BaseSensorOperator):
+class RocpdFileSensor(ExplainingSensor):
     """Wait for finished rocpd databases or packages that someone else writes, and return their locations.
 
     A half-written or damaged one is neither counted nor returned. The log says what each one lacks.
@@ -46,7 +47,7 @@ class RocpdFileSensor(BaseSensorOperator):
     def poke(self, context: Context) -> PokeReturnValue:
         self._arrivals = self._arrivals or Arrivals(str(self.path), self.min_count, self.quiet_seconds)
         found = self._arrivals.finished()
-        self.log.info("%d of %d are finished in %s.", len(found), self.min_count, self.path)
+        self.note_state(f"{len(found)} of {self.min_count} are finished in {self.path}.")
         return PokeReturnValue(len(found) >= self.min_count, found)
 
     def execute(self, context: Context) -> Any:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -73,12 +73,14 @@ def tool_environment(settings: Settings, named: Mapping[str, str] | None = None)
     return {**inherited, "PATH": path, **(named or {})}
 
 
-def with_build(environment: Mapping[str, str], build: Build) -> dict[str, str]:
+def with_build(
+    environment: Mapping[str, str], build: Build, is_folder: Callable[[Path], bool] = Path.is_dir
+) -> dict[str, str]:
     """With the build's variables, and its own folders before any others."""
     variables = {**environment, **build.env}
     if build.rocm_path:
         variables["ROCM_PATH"] = str(build.rocm_path)
-        if (libraries := Path(build.rocm_path, "lib")).is_dir():
+        if is_folder(libraries := Path(build.rocm_path, "lib")):
             variables["LD_LIBRARY_PATH"] = _in_front([str(libraries)], variables.get("LD_LIBRARY_PATH"))
     return variables | {"PATH": _in_front(program_folders(build), variables["PATH"])}
 

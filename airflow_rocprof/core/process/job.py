@@ -6,7 +6,10 @@ from pathlib import Path
 
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.process.script import copy_into
 from airflow_rocprof.core.process.tools import Tools
+from airflow_rocprof.core.process.tree import TREE_VARIABLE
+from airflow_rocprof.core.util.checksums import checksum
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,22 @@ class Job:
     def wrap(self, command: Command, *, profiled: bool = True) -> Command:
         """A program's command with the profiler around it, and the build's launcher in front of both."""
         wrapped = self.profiler(command, self) if profiled and self.profiler else command
-        wrapped = replace(wrapped, argv=[*self.tools.build.launcher, *wrapped.argv])
-        self.commands.append(wrapped.argv)
+        self.commands.append([*self.tools.build.launcher, *wrapped.argv])
         if not set(command.argv) <= set(wrapped.argv):  # The profiler has hidden the program in a script.
             self.commands.append(command.argv)
-        return wrapped
+        if not (launcher := self.tools.launcher):
+            return wrapped
+        variables = {**self.environment, **wrapped.env, TREE_VARIABLE: self.mark}
+        return replace(wrapped, argv=launcher.wrap(wrapped.argv, variables, self.work_dir, self.cwd))
+
+    def reachable(self, file: Path) -> Path:
+        """A file of this host, at a path where the build's programs can read it."""
+        return copy_into(self.work_dir, file) if self.tools.launcher else file
+
+    @property
+    def mark(self) -> str:
+        """Tells this run's processes from all others. Every run has a scratch folder of its own."""
+        return checksum(bytes(self.log_file))[:16]
 
     def part(self, number: int) -> "Job":
         """For one of several profiled commands: this job with work and profile folders of its own."""

@@ -61,6 +61,7 @@ def _run(command: Command, job: Job, log: Log, observer: Observer, on_tick: Call
             cores=job.cores,
             writing_to=job.profile_dir,
             status_file=status_file,
+            mark=job.mark,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             pass_fds=[] if job.lease is None else [job.lease],

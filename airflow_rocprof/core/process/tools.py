@@ -1,26 +1,29 @@
-"""A build's programs on this host: where they are, whether they start, and their versions."""
+"""A build's programs, here or behind its launcher: where they are, whether they start, and their versions."""
 
 import dataclasses
 import os
 import re
-import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from packaging.version import Version
 
 from airflow_rocprof.core.model.build import SETTING_PATHS, Build
 from airflow_rocprof.core.model.settings import Settings
-from airflow_rocprof.core.process.environment import tool_environment, with_build
+from airflow_rocprof.core.process import lookups
+from airflow_rocprof.core.process.environment import program_folders, tool_environment, with_build
+from airflow_rocprof.core.process.launcher import Launcher
+from airflow_rocprof.core.process.launcher_trial import PATIENCE_SECONDS
 from airflow_rocprof.core.util.errors import Problem
 
 SHELL_SPECIALS = r"[^\w/.+@=,-]"
 
-_PATIENCE_SECONDS = 120
+T = TypeVar("T")
 
 
 class Answer(NamedTuple):
@@ -44,6 +47,7 @@ class Tools:
     """Those that the build itself names, and that must therefore exist."""
     found: dict[str, str] = field(default_factory=dict)
     """The path of each program that was asked for and found, by name. A result records these."""
+    launcher: Launcher | None = None
 
     @classmethod
     def of(cls, settings: Settings, build: Build | None = None, env: Mapping[str, str] | None = None) -> Self:
@@ -55,20 +59,55 @@ class Tools:
         build = dataclasses.replace(build, env={**(env or {}), **build.env})
         own: dict[str, Any] = {name: str(path) for name in SETTING_PATHS if (path := getattr(build, name))}
         settings = dataclasses.replace(settings, **own)
-        return cls(settings, build, with_build(tool_environment(settings), build), own_folders)
+        environment = with_build(tool_environment(settings), build)
+        launcher = Launcher(build, settings, environment) if build.launcher else None
+        return cls(settings, build, environment, own_folders, launcher=launcher)
+
+    @property
+    def python(self) -> str:
+        """The interpreter for our own scripts. Behind a launcher it may be the image's, from 3.8 on."""
+        return self.launcher.inside.python if self.launcher else sys.executable
+
+    @property
+    def seen_environment(self) -> Mapping[str, str]:
+        """What its programs find: behind a launcher, the image has a say too."""
+        return self.launcher.environment if self.launcher else self.environment
+
+    def look(self, lookup: Callable[..., T], *arguments: object) -> T:
+        """What a function of ``lookups`` says of the files that the build's programs see."""
+        answer: T = self.launcher.look(lookup, *arguments) if self.launcher else lookup(*arguments)
+        return answer
+
+    def real_path(self, path: str) -> Path:
+        return Path(self.look(lookups.real_path, path))
+
+    def read_text(self, file: str | Path) -> str:
+        """Up to its first megabyte. Empty if it is not there."""
+        return self.look(lookups.read_text, str(file))
 
     def find(self, program: str) -> str | None:
         """The absolute path of a program. It is not resolved: a virtual environment's Python is a link."""
-        folders = f"{self.environment['PATH']}{os.pathsep}{self.settings.rocm_path}/bin"
-        if not (path := shutil.which(program, path=folders)):
-            return None
-        self.found[Path(program).name] = str(Path(path).absolute())
-        return self.found[Path(program).name]
+        return self._find_in([self.seen_environment["PATH"], f"{self.settings.rocm_path}/bin"], program)
+
+    def find_as_typed(self, program: str) -> str | None:
+        """The build's own, or else the one that the caller's shell would run, which may be our Python."""
+        has_own_path = "PATH" in self.build.env or (
+            self.launcher and self.launcher.inside.environment.get("PATH") != self.environment["PATH"]
+        )
+        folders = [*program_folders(self.build), *os.get_exec_path()]
+        return (None if has_own_path else self._find_in(folders, program)) or self.find(program)
+
+    def _find_in(self, folders: list[str], program: str) -> str | None:
+        if path := self.look(lookups.find_program, program, os.pathsep.join(folders)):
+            self.found[Path(program).name] = path
+        return path
 
     def ask(self, argv: Sequence[str]) -> Answer:
         """Run a quick command that uses no GPU. A good answer is remembered."""
+        if self.launcher:
+            return Answer(*self.launcher.ask(argv, self.environment))
         try:
-            return Answer(0, _output_of((*self.build.launcher, *argv), tuple(self.environment.items())))
+            return Answer(0, _output_of(tuple(argv), tuple(self.environment.items())))
         except subprocess.CalledProcessError as error:
             return Answer(error.returncode, error.output)
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -83,7 +122,7 @@ def _output_of(argv: tuple[str, ...], environment: tuple[tuple[str, str], ...]) 
         stdin=subprocess.DEVNULL,
         stderr=subprocess.STDOUT,
         errors="replace",
-        timeout=_PATIENCE_SECONDS,
+        timeout=PATIENCE_SECONDS,
     )
 
 
@@ -93,10 +132,10 @@ def find_version(label: str, text: str) -> Version | None:
     return Version(found[1]) if found else None
 
 
-def rocm_release(program: str) -> Version | None:
+def rocm_release(program: str, tools: Tools | None = None) -> Version | None:
     """The release of the ROCm installation in whose ``bin/`` a program lies."""
-    stamp = Path(program).resolve().parent.parent / ".info" / "version"
-    return find_version("^", stamp.read_text(errors="replace")) if stamp.is_file() else None
+    tools = tools or Tools.of(Settings())
+    return find_version("^", tools.read_text(tools.real_path(program).parent.parent / ".info" / "version"))
 
 
 def scratch_problems(tool: str, special: str, settings: Settings) -> list[Problem]:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from airflow_rocprof.core.process.guard import GuardConfig
 
 _GUARD = (sys.executable, "-P", "-m", "airflow_rocprof.core.process.guard")
-_TREE_VARIABLE = "AIRFLOW_ROCPROF_TREE"
+TREE_VARIABLE = "AIRFLOW_ROCPROF_TREE"
+"""Marks every process of a tree."""
 
 
 @contextlib.contextmanager
@@ -29,6 +30,7 @@ def guarded(
     cores: Sequence[int] = (),
     writing_to: Path | None = None,
     status_file: Path | None = None,
+    mark: str = "",
     **popen: Any,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run ``argv``, and yield the process that guards it, which exits with its status once all are gone.
@@ -39,11 +41,12 @@ def guarded(
     :param cores: The CPU cores to which the tree is pinned.
     :param writing_to: While files change in this folder, the grace is extended.
     :param status_file: Receives the command's own status, if it ends by itself, before the others are gone.
+    :param mark: The value of ``TREE_VARIABLE``, for a caller that must carry it past a launcher.
     """
-    tree = secrets.token_hex(8)
+    tree = mark or secrets.token_hex(8)
     config: GuardConfig = {
         "argv": list(map(os.fspath, argv)),
-        "env": {**(os.environ if env is None else env), _TREE_VARIABLE: tree},
+        "env": {**(os.environ if env is None else env), TREE_VARIABLE: tree},
         "cwd": str(cwd) if cwd else None,
         "grace": grace,
         "cores": list(cores),
@@ -83,5 +86,5 @@ def _kill_marked(tree: str) -> None:
     """The guard itself was killed, so its tree is known only by a variable that all of it inherited."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.environ().get(_TREE_VARIABLE) == tree:
+            if process.environ().get(TREE_VARIABLE) == tree:
                 process.kill()

@@ -65,6 +65,6 @@ def _versions(program: str, tools: Tools) -> dict[str, Version]:
     text = tools.ask([program, "--version"]).text
     found = {
         "rocprof-sys": find_version(_PROGRAM, text),
-        "rocm": find_version(r"\brocm:", text) or rocm_release(program),
+        "rocm": find_version(r"\brocm:", text) or rocm_release(program, tools),
     }
     return {name: version for name, version in found.items() if version}

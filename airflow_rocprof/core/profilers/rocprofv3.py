@@ -44,7 +44,7 @@ def _find(tools: Tools) -> _Installed | Problem:
         sdk = find_version(r"\bversion:", answer.text)
         return _Installed(program, rocm, {"rocprofv3": str(sdk or "unknown"), "rocm": str(rocm)})
     if answer.status == 2 or "--version" in answer.text:  # The option came with ROCm 7.
-        rocm = rocm_release(program) or Version("6")
+        rocm = rocm_release(program, tools) or Version("6")
         return _Installed(program, rocm, {"rocm": str(rocm)})
     return Problem(f"{program} does not start: {answer.summary}", "It needs a python3 on PATH, and its ROCm.")
 

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 
 from airflow_rocprof.core.model.shard_result import BuildRecord
+from airflow_rocprof.core.process import lookups
 from airflow_rocprof.core.process.environment import is_allowed, sounds_like_a_login
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profiling.setup import ShardSetup
@@ -15,7 +15,6 @@ from airflow_rocprof.core.util.checksums import checksum, file_checksum
 
 WITHHELD = "(withheld)"
 
-_LIBRARIES = ("hipblaslt", "rocblas")
 # The libraries read these, so they count even where the worker's own environment sets them.
 _TUNING_VARIABLES = (
     *("HIPBLASLT_TENSILE_LIBPATH", "HIPBLASLT_TUNING_OVERRIDE_FILE"),
@@ -23,18 +22,16 @@ _TUNING_VARIABLES = (
 )
 # These name what a run writes, which is no part of a build.
 _OUTPUT_VARIABLE = re.compile(r"_LOG_|_TUNING_FILE$|_OUTPUT")
-_NO_PART_OF_A_TREE = ("__pycache__", "Tests", "build")
 _SHORTEST_SECRET = 6
 
 
 def describe_build(tools: Tools) -> BuildRecord:
     """Call it after the host was checked, which is when its programs are found."""
     build, keep = tools.build, tools.settings.keep_env
-    named = _named_files(tools)
-    checksums = {path: _checksum(Path(path)) for path in (*tools.found.values(), *named)}
+    checksums = _checksums(tools)
     # A copy of a file is the same file, and the programs that PATH leads to are known by their checksums.
     variables = {name: checksums.get(value, value) for name, value in build.env.items() if name != "PATH"}
-    identity = [sorted(checksums.values()), sorted(variables.items()), list(build.launcher)]
+    identity = [sorted(checksums.values()), sorted(variables.items()), _launcher_identity(build.launcher)]
     return BuildRecord(
         name=build.name,
         labels=dict(build.labels),
@@ -91,33 +88,23 @@ def _is_secret(name: str, keep: Sequence[str]) -> bool:
     return sounds_like_a_login(re.sub(r"(?i)tokens|tokenizer|-", "_", name)) and name not in keep
 
 
-def _named_files(tools: Tools) -> list[str]:
-    """The files that the build's variables name, and the GEMM libraries in its library folders."""
-    environment, keep = tools.environment, tools.settings.keep_env
-    found = [environment[name] for name in _TUNING_VARIABLES if name in environment]
-    for name, value in tools.build.env.items():
-        if not _is_secret(name, keep) and not _OUTPUT_VARIABLE.search(name):
-            found += [path for path in value.split(os.pathsep) if os.path.isfile(path)]  # noqa: PTH113
-    folders = [Path(folder) for folder in environment.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
-    for library in _LIBRARIES:
-        # As the loader does, take the first. The library finds its kernels in a folder beside itself.
-        if file := next(
-            (file for folder in folders for file in sorted(folder.glob(f"lib{library}.so*"))), None
-        ):
-            found += [str(file), str(file.with_name(library))]
-    return [path for path in dict.fromkeys(found) if os.path.exists(path)]  # noqa: PTH110 - Path raises for odd text
+def _checksums(tools: Tools) -> dict[str, str]:
+    """Of the programs, the files that the build's variables name, and the GEMM libraries."""
+    environment, keep = tools.seen_environment, tools.settings.keep_env
+    paths = [*tools.found.values(), *(environment[name] for name in _TUNING_VARIABLES if name in environment)]
+    named = [
+        path
+        for name, value in tools.build.env.items()
+        if not _is_secret(name, keep) and not _OUTPUT_VARIABLE.search(name)
+        for path in value.split(os.pathsep)
+    ]
+    folders = [folder for folder in environment.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder]
+    if tools.launcher:  # An image's ROCm is the build, although no variable need name it.
+        folders.append(f"{environment.get('ROCM_PATH', tools.settings.rocm_path)}/lib")
+    return tools.look(lookups.checksums, paths, named, folders)
 
 
-def _checksum(path: Path) -> str:
-    """Of a file, or of the names and the contents of a folder's files. Empty if we may not read it."""
-    try:
-        if not path.is_dir():
-            return file_checksum(path)
-        files: list[Path] = []
-        for parent, folders, names in os.walk(path):
-            folders[:] = [name for name in folders if name not in _NO_PART_OF_A_TREE and name[0] != "."]
-            files += filter(Path.is_file, (Path(parent, name) for name in names))
-        listing = [(str(file.relative_to(path)), file_checksum(file)) for file in sorted(files)]
-        return checksum(ascii(listing).encode())
-    except OSError:
-        return ""
+def _launcher_identity(words: Sequence[str]) -> list[object]:
+    """An image may be replaced under its name. It is too large to read, so its size and time stand for it."""
+    files = [os.stat(word) for word in words if os.path.isfile(word)]  # noqa: PTH113, PTH116 - Path raises for odd text
+    return [*words, *((status.st_size, status.st_mtime_ns) for status in files)]

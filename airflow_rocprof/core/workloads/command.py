@@ -1,8 +1,6 @@
 """Any program of the user's."""
 
-import os
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,7 +11,6 @@ from airflow_rocprof.core.benchmarks.reading import Benchmark
 from airflow_rocprof.core.model.device import DeviceKind
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, read_measurements
 from airflow_rocprof.core.model.shapes import Shape
-from airflow_rocprof.core.process.environment import program_folders
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.util.errors import InputError, Problem
@@ -38,7 +35,7 @@ class CommandWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def launch(self, benchmark: Benchmark, job: Job) -> Command:
         if job.shard is None and any("{shard}" in word for word in self.argv):
             raise InputError("The command has a {shard}, but there is no shard.")
-        places = {"{shard}": str(job.shard), "{out}": str(job.out_dir)}
+        places = {"{shard}": str(job.shard and job.reachable(job.shard)), "{out}": str(job.out_dir)}
         argv = [self._program(job.tools) or self.argv[0], *self.argv[1:]] if self.argv else []
         return job.wrap(Command([_PLACEHOLDER.sub(lambda found: places[found[0]], word) for word in argv]))
 
@@ -50,10 +47,7 @@ class CommandWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return WorkloadOutput(rows)
 
     def _program(self, tools: Tools) -> str | None:
-        """The build's own, or else the one that the caller's shell would run, which may be our Python."""
-        callers_path = tools.build.env.get("PATH") or os.pathsep.join(os.get_exec_path())
-        folders = os.pathsep.join([*program_folders(tools.build), callers_path])
-        return tools.find(shutil.which(self.argv[0], path=folders) or self.argv[0])
+        return tools.find_as_typed(self.argv[0])
 
 
 class BareArguments(CommandWorkload, frozen=True):

@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from airflow_rocprof.core.packaging.arrivals import files_being_written, require_finished
+from airflow_rocprof.core.packaging.arrivals import require_closed, require_whole
+from airflow_rocprof.core.packaging.writers import files_being_written
 from airflow_rocprof.core.util.errors import InputError
 from tests.core.packaging.samples import files_of, package
 from tests.profiles import change, leave_in_wal, make_profile, write_index
@@ -12,7 +13,8 @@ from tests.profiles import change, leave_in_wal, make_profile, write_index
 
 def lack(path):
     try:
-        require_finished(path, files_being_written())
+        require_closed(path, files_being_written())
+        require_whole(path)
     except InputError as error:
         return str(error)
     return None
