@@ -4,6 +4,7 @@ import argparse
 import ast
 import itertools
 import math
+import os
 import shutil
 import subprocess
 import sys
@@ -148,6 +149,18 @@ def _parse_arguments():
     return parser.parse_args(namespace=argparse.Namespace(arch=None, asm_cache=None))
 
 
+def _probe():
+    host.log_call("assembler-probe")
+    if assembler := os.environ.get("TENSILE_ROCM_ASSEMBLER_PATH"):
+        answers = []
+        for code in ("s_nop", "unknown"):
+            ran = subprocess.run(
+                [assembler, "-x", "assembler", "-"], input=code.encode(), capture_output=True
+            )
+            answers.append(f"{code} {not (ran.returncode or ran.stdout or ran.stderr)}")
+        print("Assembler:", ", ".join(answers))
+
+
 def _target(arguments, given):
     if host.setting("TENSILE_TREE") == "lite-2026":
         (isa,) = given["ISA"]
@@ -168,7 +181,7 @@ def main():
         sys.exit("Tensile::FATAL: this would touch GPUs that are not ours.")
     arguments.target = _target(arguments, given)
     if not (arguments.asm_cache and arguments.asm_cache.exists()):
-        host.log_call("assembler-probe")
+        _probe()
     if arguments.asm_cache:
         arguments.asm_cache.write_text("9, 4, 2: {}\n")
     if not arguments.prebuilt_client:
