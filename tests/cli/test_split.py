@@ -72,3 +72,12 @@ def test_a_bad_benchmark_writes_nothing(tmp_path):
     config = write_config(tmp_path / "c.yaml", [SGEMM, group(exact([8] * 3))])
     assert "c.yaml, line" in cli("split", config, "--out", tmp_path / "out", "--shards", 2, status=1).stderr
     assert names(tmp_path) == ["c.yaml"]
+
+
+def test_several_lists_with_options_say_what_was_assumed(tmp_path):
+    for rank in "01":
+        (tmp_path / f"layers{rank}.csv").write_text("M,N,K\n8,4,2\n")
+    files = sorted(tmp_path.iterdir())
+    done = cli("split", *files, "--out", tmp_path / "out", "--shards", 1, "--rows", "linear")
+    assert "Note: No type given, so f32." in done.stdout
+    assert (tmp_path / "out/layers_00.csv").read_text().splitlines()[1] == "s,1,0,4,8,1,2,,2"

@@ -90,3 +90,11 @@ def test_a_plan_too_long_to_map_over_is_not_published(tmp_path, monkeypatch):
 def test_wrong_arguments_fail_without_a_retry(tmp_path, arguments, cause):
     with pytest.raises(AirflowFailException, match=cause):
         execute(benchmark=EXAMPLE, out=tmp_path, **arguments)
+
+
+def test_a_pattern_in_a_store_is_one_benchmark(bucket, tmp_path):
+    for rank in "01":
+        (bucket / f"rank{rank}.csv").write_text("8,4,2\n")
+    [shard] = execute(benchmark=f"{bucket}/rank*.csv", out=tmp_path, shards=1, data_type="bf16")
+    shapes = read_benchmark(tmp_path / shard).shapes()
+    assert [(shape.data_type, count) for shape, count in shapes.items()] == [("b", 2)]

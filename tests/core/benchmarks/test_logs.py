@@ -1,0 +1,136 @@
+"""Logs as they come: cut, mixed with other text, of both kinds, from several ranks."""
+
+import gzip
+
+import pytest
+
+from airflow_rocprof.core.benchmarks import read_benchmark
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.split import split_benchmark
+from airflow_rocprof.core.util.errors import InputError
+from tests.core.benchmarks.lists import read, said, write
+from tests.support import EXAMPLE, recorded
+
+COMMAND = (
+    "hipblaslt-bench --api_method c -m 640 -n 32 -k 160 --lda 176 --transA T --transB N --batch_count 12 "
+    "--a_type f16_r --b_type f16_r --c_type f32_r --d_type f32_r --compute_type f32_r --algo_method index "
+    "--solution_index 4711 --activation_type gelu --any_stride --iters 0"
+)
+RECORD = (
+    "- { function: matmul, M: 640, N: 32, K: 160, lda: 176, transA: T, batch_count: 12, a_type: f16_r, "
+    "c_type: f32_r, activation_type: gelu, call_count: 2 }"
+)
+SHAPE = Shape("h", 1, 0, 640, 32, 12, 160, "activation_type=gelu;dest_type=s;lda=176")
+ROCBLAS = (
+    "./rocblas-bench -f gemm_strided_batched -r f64_r --transposeA T --transposeB N -m 640 -n 32 -k 160 "
+    "--alpha 0.5 --lda 176 --ldb 160 --beta 1 --ldc 640 --batch_count 12"
+)
+ROCBLAS_EX = (
+    "./rocblas-bench -f gemm_ex --transposeA T --transposeB N -m 640 -n 32 -k 160 --alpha 1 --a_type f16_r "
+    "--lda 176 --b_type f16_r --beta 1 --c_type f16_r --d_type f16_r --compute_type f32_r --algo 0 --flags 0"
+)
+
+
+@pytest.mark.parametrize("ending", ["", "Killed\n", " INFO worker 3 --port 80\n", "[rank1] done\n"])
+@pytest.mark.parametrize("line", [COMMAND, ROCBLAS, ROCBLAS_EX], ids=["hipblaslt", "rocblas", "rocblas_ex"])
+def test_no_cut_and_no_glued_text_makes_a_shape(tmp_path, line, ending):
+    whole = read_benchmark(write(tmp_path, f"{line}\n")).shapes().keys()
+    for end in range(len(line) + 1):
+        log = read_benchmark(write(tmp_path, f"{line}\n{line[:end]}{ending}"))
+        assert log.shapes().keys() == whole, line[:end]
+
+
+def test_recorded_commands_cut_at_any_place(tmp_path):
+    first, second, *_ = recorded("bench-logs/hipblaslt_bench-command-log.txt").read_text().splitlines(True)
+    whole = read_benchmark(write(tmp_path, first + second)).shapes().keys()
+    for end in range(len(second)):
+        assert read_benchmark(write(tmp_path, first + second[:end])).shapes().keys() <= whole, second[:end]
+    assert read_benchmark(write(tmp_path, first + second.rstrip())).shapes().keys() == whole
+
+
+def test_a_damaged_line_is_named_and_a_typed_one_is_read(tmp_path):
+    assert "passed over: 2." in said(read(tmp_path, f"{COMMAND}\n{COMMAND[:48]}"))
+    typed = read(tmp_path, f"{COMMAND}\nhipblaslt-bench -m 8 -n 4 -k 2")
+    assert list(typed.shapes()) == [SHAPE, Shape("h", 0, 0, 8, 4, 1, 2)]
+    with pytest.raises(InputError, match="line 1: the command is cut short"):
+        read(tmp_path, COMMAND[:48])
+
+
+@pytest.mark.parametrize(
+    "form", ["\x1b[1;36m{}\x1b[0m", "[2026-01-05 10:00:01] {}", "1767607201 {}", "(Worker pid=7) {}"]
+)
+@pytest.mark.parametrize("lines", [[COMMAND, COMMAND], [RECORD]], ids=["commands", "record"])
+def test_colours_and_prefixes_change_nothing(tmp_path, form, lines):
+    assert read(tmp_path, "".join(f"{form.format(line)}\n" for line in lines)).shapes() == {SHAPE: 2}
+
+
+def test_bench_output_before_the_first_call(tmp_path):
+    output = "[0]:transA,transB,m,n,k,hipblaslt-Gflops,us\n    N,N,8,8,8,1.5,9\n"
+    assert read(tmp_path, f"{output}{COMMAND}\n").shapes() == {SHAPE: 1}
+
+
+@pytest.mark.parametrize(("commands", "calls"), [(1, 2), (2, 2), (5, 5)])
+def test_calls_of_both_kinds_count_once(tmp_path, commands, calls):
+    assert read(tmp_path, f"{COMMAND}\n" * commands + RECORD).shapes() == {SHAPE: calls}
+
+
+def test_rocblas_calls_of_both_kinds_count_once(tmp_path):
+    record = (
+        "- { rocblas_function: rocblas_dgemm_strided_batched, atomics_mode: atomics_allowed, transA: T, "
+        "M: 640, N: 32, K: 160, alpha: 2, lda: 176, beta: 1, batch_count: 12, call_count: 1 }"
+    )
+    assert list(read(tmp_path, f"{ROCBLAS}\n{record}\n").shapes().values()) == [1]
+
+
+def test_sizes_that_are_not_given_are_the_programs(tmp_path):
+    log = read(
+        tmp_path, "hipblaslt-bench --help\nUse hipblaslt-bench -v 1 to check\nhipblaslt-bench -r s -n 4\n"
+    )
+    assert (log.shapes(), log.skipped_lines) == ({Shape("s", 0, 0, 128, 4, 1, 128): 1}, 2)
+    assert "128" in said(log)
+
+
+@pytest.mark.parametrize(
+    ("fields", "key"),
+    [
+        (f"solution_Name: Cijk{'_X' * 900}", ""),
+        ("activation_arg0: -2.5, activation_arg1: 6", "activation_arg1=-2.5;activation_arg2=6"),
+        ("activation_arg0: 0, activation_arg1: 6", "activation_arg2=6"),
+        ("atomics_mode: atomics_allowed, flags: fp16_alt_impl", "atomics_allowed=1;flags=4"),
+        ("atomics_mode: atomics_not_allowed, flags: none", ""),
+    ],
+)
+def test_keys_of_records(tmp_path, fields, key):
+    log = read(tmp_path, f"- {{ function: matmul, M: 8, N: 4, K: 2, {fields} }}\n")
+    assert [shape.problem_key for shape in log.shapes()] == [key]
+
+
+def test_an_unknown_type_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: a type must be.*f17_r"):
+        read(tmp_path, f"{COMMAND}\n{COMMAND.replace('f16_r', 'f17_r')}\n")
+
+
+def test_the_logs_of_several_ranks_add_up(tmp_path):
+    write(tmp_path, f"{RECORD}\n", "server_101.log")
+    (tmp_path / "server_102.log.gz").write_bytes(gzip.compress(f"{RECORD}\n".encode()))
+    plan = split_benchmark(tmp_path / "server_*", tmp_path / "out", SplitOptions(shards=1))
+    assert plan.benchmark.file == "server_101.log, server_102.log.gz"
+    assert read_benchmark(tmp_path / "out/server_00.yaml").shapes() == {SHAPE: 4}
+
+
+def test_lists_of_different_formats_add_up(tmp_path):
+    log = write(tmp_path, f"{RECORD}\n", "a.log")
+    gemms = read(tmp_path, [log, write(tmp_path, "8,4,2\n", "b.csv")])
+    assert gemms.shapes() == {SHAPE: 2, Shape("s", 0, 0, 8, 4, 1, 2): 1}
+    assert "b.csv: No type given" in said(gemms)
+    with pytest.raises(InputError, match="Make them two benchmarks"):
+        read_benchmark([log, write(tmp_path, f"{ROCBLAS}\n")])
+    with pytest.raises(InputError, match="cannot be combined"):
+        read_benchmark([log, EXAMPLE])
+
+
+def test_a_cut_gzip_file(tmp_path):
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(f"{RECORD}\n".encode())[:-12])
+    with pytest.raises(InputError, match=r"cut\.gz: this gzip file is cut short"):
+        read_benchmark(tmp_path / "cut.gz")
