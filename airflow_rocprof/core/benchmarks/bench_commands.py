@@ -6,9 +6,8 @@ from typing import Any
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM
 from airflow_rocprof.core.model.datatypes import library_type, type_code
 
-DEFAULT_LOOPS = {"iters": 10, "cold_iters": 2}
-"""The timed and the warm-up calls that both programs make unless told."""
 DEFAULT_SIZE = 128
+"""What both programs take for an m, n or k that is not given."""
 
 _OPTION = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
 _SHELL_SYNTAX = re.compile(r"\s(?:#|\d?>|\|)|[;&]")

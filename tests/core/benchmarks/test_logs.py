@@ -49,10 +49,16 @@ def test_recorded_commands_cut_at_any_place(tmp_path):
     assert read_benchmark(write(tmp_path, first + second.rstrip())).shapes().keys() == whole
 
 
+def test_text_after_a_whole_command_is_left_out(tmp_path):
+    assert read(tmp_path, f"{COMMAND} Epoch 3 done\n").shapes() == {SHAPE: 1}
+
+
 def test_a_damaged_line_is_named_and_a_typed_one_is_read(tmp_path):
     assert "passed over: 2." in said(read(tmp_path, f"{COMMAND}\n{COMMAND[:48]}"))
     typed = read(tmp_path, f"{COMMAND}\nhipblaslt-bench -m 8 -n 4 -k 2")
     assert list(typed.shapes()) == [SHAPE, Shape("h", 0, 0, 8, 4, 1, 2)]
+    for line in ("-r f32_r", "--api_method cpp -m 8 -n 4 -k 2 -r f32_r", "-m 8 -n 4 -k 2 --lda 8"):
+        assert len(read(tmp_path, f"hipblaslt-bench {line}").shapes()) == 1
     with pytest.raises(InputError, match="line 1: the command is cut short"):
         read(tmp_path, COMMAND[:48])
 
