@@ -13,10 +13,12 @@ from airflow_rocprof.core.model.timings import package_timings
 from airflow_rocprof.core.ranking.rank import rank
 from airflow_rocprof.core.report import context, failures
 from airflow_rocprof.core.report.changes import accept_command, find_changes
+from airflow_rocprof.core.report.columns import paired_columns, shape_columns
 from airflow_rocprof.core.report.kernels import read_profile
 from airflow_rocprof.core.report.names import short_names
+from airflow_rocprof.core.report.paired import paired_section
 from airflow_rocprof.core.report.roofline import roofline_section
-from airflow_rocprof.core.report.table import shape_columns, shape_rows
+from airflow_rocprof.core.report.table import shape_rows
 from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.report.timeline import build_timeline
 
@@ -74,13 +76,16 @@ def _measured_at(manifest: Manifest, name: str) -> datetime:
 
 
 def _shapes(package_folder: Path, manifest: Manifest) -> dict[str, Any]:
-    ranking = rank(package_timings(_measurements(package_folder, manifest), manifest).values())
+    measurements = _measurements(package_folder, manifest)
+    if pairing := manifest.comparison and manifest.comparison.paired:
+        measurements = [row for row in measurements if row.build == pairing.b.name]
+    ranking = rank(package_timings(measurements, manifest).values())
     rows = shape_rows(ranking, manifest)
     return {
         "measured": len({row.shape for row in rows if row.timing}),
         "validated": len({row.shape for row in rows if row.timing and row.timing.validated}),
-        "columns": shape_columns(rows),
-        "roofline": roofline_section(ranking),
+        "columns": paired_columns(rows) if pairing else shape_columns(rows),
+        "roofline": None if pairing else roofline_section(ranking),
     }
 
 
@@ -91,8 +96,14 @@ def _measurements(package_folder: Path, manifest: Manifest) -> list[Measurement]
 
 def _answer(manifest: Manifest, name: str) -> dict[str, Any]:
     if not (comparison := manifest.comparison):
-        return {}
-    return {"changes": find_changes(comparison), "accept_command": accept_command(comparison, name)}
+        return {"paired": None}
+    if comparison.paired:
+        return {"paired": paired_section(comparison, manifest)}
+    return {
+        "paired": None,
+        "changes": find_changes(comparison),
+        "accept_command": accept_command(comparison, name),
+    }
 
 
 def _timeline(manifest: Manifest) -> dict[str, Any]:

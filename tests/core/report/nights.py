@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, REPORT_FILE, Manifest, ShardRecord, TaskFailure
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, write_measurements
+from airflow_rocprof.core.model.pairing import Pairing
 from airflow_rocprof.core.model.plan import BenchmarkInfo
 from airflow_rocprof.core.model.shapes import Shape
-from airflow_rocprof.core.model.shard_result import MissingShape, ShardResult
+from airflow_rocprof.core.model.shard_result import BuildRecord, MissingShape, ShardResult
 from airflow_rocprof.core.model.verdicts import Comparison, NightLabel, ShapeVerdict
 from airflow_rocprof.core.report import render_report
 from airflow_rocprof.core.util.documents import write_document
@@ -144,6 +145,25 @@ def write_eventful_night(folder):
             verdicts=verdicts, geomean_change=0.19, notes=[reason], uncompared=1, uncompared_reasons=[reason]
         ),
     )
+
+
+def write_a_b(folder):
+    """The build ``pull`` against ``main``: one shape is slower, and one undecided."""
+    both = {"baseline_ns": 100_000, "rounds": 4}
+    verdicts = [
+        ShapeVerdict(
+            shape=shape(4096), verdict="regressed", change=0.2, low=0.18, high=0.22, ns=120_000, **both
+        ),
+        ShapeVerdict(shape=shape(64), verdict="noisy", change=0.02, low=-0.03, high=0.07, ns=102_000, **both),
+    ]
+    verdicts[1].needs = "about 9 more rounds"
+    rows = [
+        Measurement(entry.shape, ns, f"of_{build}", build=build, round=1)
+        for entry in verdicts
+        for build, ns in (("main", entry.baseline_ns), ("pull", entry.ns))
+    ]
+    pairing = Pairing(a=BuildRecord(name="main"), b=BuildRecord(name="pull"))
+    return write_package(folder, rows, comparison=Comparison(verdicts=verdicts, paired=pairing))
 
 
 def write_hostile_night(folder):

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from airflow_rocprof.core.model.manifest import ShardRecord, TaskFailure
 from airflow_rocprof.core.model.shard_result import MissingShape
 from airflow_rocprof.core.model.verdicts import Comparison
-from tests.core.report.nights import judged, shape, write_eventful_night, write_package
+from tests.core.report.nights import judged, shape, write_a_b, write_eventful_night, write_package
 
 pytest_plugins = ["tests.browser"]
 
@@ -97,3 +97,16 @@ def test_the_header_names_the_package_and_when_it_was_measured_not_packaged(page
 
     page.goto(write_package(tmp_path / "nightly-20260102T030400-1a2b3c4d.rpdb").as_uri())
     expect(page.locator("#devices")).to_contain_text("2026-01-02 03:04 UTC")
+
+
+def test_an_a_b_has_intervals_and_the_kernels_of_b_and_nothing_of_a_night(page, tmp_path):
+    page.goto(write_a_b(tmp_path).as_uri())
+
+    first = page.locator("#shape-rows tr").first.locator("td").all_inner_texts()
+    row = dict(zip(page.locator("#shapes th").all_inner_texts(), first, strict=True))
+    assert (row["Interval from"], row["Interval to"], row["Rounds"]) == ("+18.0%", "+22.0%", "4")
+    assert (row["A (µs)"], row["B (µs)"], row["Kernel"], row["TFLOP/s"]) == ("100", "120", "of_pull", "34.1")
+    expect(page.locator("#intervals svg")).to_be_visible()
+    expect(page.locator("#shape-rows")).to_contain_text("about 9 more rounds")
+    assert page.locator("#accept, #roofline, #regressed").count() == 0
+    assert "Nights" not in row

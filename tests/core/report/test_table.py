@@ -4,7 +4,8 @@ from airflow_rocprof.core.model.shard_result import MissingShape
 from airflow_rocprof.core.model.timings import package_timings
 from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict
 from airflow_rocprof.core.ranking.rank import rank
-from airflow_rocprof.core.report.table import shape_columns, shape_rows
+from airflow_rocprof.core.report.columns import shape_columns
+from airflow_rocprof.core.report.table import shape_rows
 from tests.core.report.nights import MODEL, START, judged, shape
 
 
@@ -32,19 +33,7 @@ def test_slow_devices_get_gflops_and_complex_types_count_four_times():
 def test_columns_with_nothing_to_tell_are_left_out():
     columns = table([Measurement(shape(m), 1e6, device_model="A", shard=f"part_{m}") for m in (1, 2)])
 
-    assert list(columns) == [
-        "type",
-        "layout",
-        "m",
-        "n",
-        "batch",
-        "k",
-        "time",
-        "gflops",
-        "share",
-        "gbps",
-        "shard",
-    ]
+    assert " ".join(columns) == "type layout m n batch k time gflops shard share gbps"
 
 
 def test_two_device_models_are_never_mixed():
@@ -95,16 +84,6 @@ def test_a_known_gpu_gets_the_columns_of_the_ranking():
 
     assert (columns["share"], columns["bound"]) == ([75, 25], ["memory", "compute"])
     assert 2900 < columns["to_win"][0] < 3000
-
-
-def test_an_a_b_has_intervals_and_rounds_and_no_nights():
-    entry = ShapeVerdict(
-        shape=shape(1), verdict="regressed", change=0.1, low=0.08, high=0.12, rounds=4, ns=1e3
-    )
-    columns = table([], comparison=Comparison(verdicts=[entry]))
-
-    assert (columns["low"], columns["high"], columns["rounds"]) == ([8], [12], [4])
-    assert "nights" not in columns
 
 
 def test_validation_is_told_for_each_shape():

@@ -75,9 +75,8 @@ function fillCell(cell, column, row) {
   cell.textContent = column.texts ? value : cellText(column, row);
   const short = column.short_texts?.[column.indexes[row]];
   if (short && short !== value) cell.replaceChildren(longName(value, short));
-  if (column.key === "kernel") cell.classList.add("wide");
   if (column.kind === "bar") cell.style.setProperty("--share", `${(100 * value) / column.largest}%`);
-  if (column.key === "verdict" || column.key === "change") cell.className += ` toned ${verdicts[row]}`;
+  if (column.key === "verdict" || column.kind === "change") cell.className += ` toned ${verdicts[row]}`;
 }
 
 function showMore() {

@@ -1,0 +1,143 @@
+"""The columns of the table of shapes, as the data from which ``shapes.js`` builds it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from airflow_rocprof.core.report.names import short_names
+from airflow_rocprof.core.report.table import Row
+from airflow_rocprof.core.util.printable import printable
+
+_MICROSECONDS = "\N{MICRO SIGN}s"
+
+Kind = Literal["word", "name", "whole", "amount", "bar", "percent", "change"]
+
+
+class Column(msgspec.Struct, omit_defaults=True):
+    key: str
+    """What the filter calls it."""
+    label: str
+    kind: Kind
+    values: Sequence[float | None]
+    """One per row. In a column of text, indexes into ``texts``: kernel names are long, and repeat."""
+    texts: list[str] | None = None
+    short_texts: list[str] | None = None
+    """In a column of names, what is shown of each until it is opened."""
+    largest: float | None = None
+
+
+def shape_columns(rows: Sequence[Row]) -> list[Column]:
+    """The columns that have something to show. Those that a narrow screen should have come first."""
+    return _filled(
+        *_verdict_columns(rows),
+        *_shape_columns(rows),
+        _figures("time", f"Time ({_MICROSECONDS})", "amount", [row.ns for row in rows], 1e-3),
+        *_timing_columns(rows),
+        *_history_columns(rows),
+        *_origin_columns(rows),
+        *_ranking_columns(rows),
+    )
+
+
+def paired_columns(rows: Sequence[Row]) -> list[Column]:
+    """The same for an A/B, whose rows have the timings of build B."""
+    return _filled(
+        *_verdict_columns(rows),
+        _figures("low", "Interval from", "change", _of_verdicts(rows, "low"), 100),
+        _figures("high", "Interval to", "change", _of_verdicts(rows, "high"), 100),
+        Column("rounds", "Rounds", "whole", [count or None for count in _of_verdicts(rows, "rounds")]),
+        *_shape_columns(rows),
+        _figures("a", f"A ({_MICROSECONDS})", "amount", _of_verdicts(rows, "baseline_ns"), 1e-3),
+        _figures("time", f"B ({_MICROSECONDS})", "amount", [row.ns for row in rows], 1e-3),
+        *_timing_columns(rows),
+        _texts("needs", "To decide it", "word", [needs or "" for needs in _of_verdicts(rows, "needs")]),
+        *_origin_columns(rows),
+    )
+
+
+def _filled(*columns: Column) -> list[Column]:
+    return [
+        column
+        for column in columns
+        if (any(column.texts) if column.texts else any(value is not None for value in column.values))
+    ]
+
+
+def _of_verdicts(rows: Sequence[Row], field: str) -> list[Any]:
+    return [getattr(row.judged, field) if row.judged else None for row in rows]
+
+
+def _verdict_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    yield _texts("verdict", "Verdict", "word", [row.verdict for row in rows])
+    yield _figures("change", "Change", "change", _of_verdicts(rows, "change"), 100)
+
+
+def _shape_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    shapes = [row.shape for row in rows]
+    yield _texts("type", "Type", "word", [shape.data_type for shape in shapes])
+    yield _texts("layout", "Layout", "word", [shape.layout for shape in shapes])
+    for size in ("m", "n", "batch", "k"):
+        yield Column(size, size.capitalize(), "whole", [getattr(shape, size) for shape in shapes])
+    yield _texts("problem", "Problem", "name", [shape.problem_key for shape in shapes])
+
+
+def _timing_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    rates = [row.flops_per_ns for row in rows]
+    largest = max((rate or 0 for rate in rates), default=0)
+    key, label, scale = ("tflops", "TFLOP/s", 1e-3) if largest >= 1e3 else ("gflops", "GFLOP/s", 1.0)
+    yield msgspec.structs.replace(_figures(key, label, "bar", rates, scale), largest=largest * scale)
+    yield Column("calls", "Calls", "whole", [row.timing.call_count if row.timing else None for row in rows])
+    validated = [("yes" if row.timing.validated else "no") if row.timing else "" for row in rows]
+    if _vary(validated):
+        yield _texts("validated", "Validated", "word", validated)
+
+
+def _history_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    yield _figures("noise", "Noise", "percent", _of_verdicts(rows, "noise"), 100)
+    for key, label in (("nights", "Nights"), ("slow_nights", "Slow nights")):
+        yield Column(key, label, "whole", [count or None for count in _of_verdicts(rows, key)])
+
+
+def _origin_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    def of_timing(field: str) -> list[str]:
+        return [getattr(row.timing or row.judged, field, "") for row in rows]
+
+    # What all shapes have in common is said once, elsewhere on the page.
+    for key, field in (("device", "device_model"), ("method", "method")):
+        if _vary(values := of_timing(field)):
+            yield _texts(key, key.capitalize(), "name", values)
+    shards = [row.missed_by or shard for row, shard in zip(rows, of_timing("shard"), strict=True)]
+    if _vary(shards) or any(row.missed_by for row in rows):
+        yield _texts("shard", "Shard", "name", shards)
+    yield _texts("kernel", "Kernel", "name", of_timing("kernel"))
+
+
+def _ranking_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    def of_ranking(field: str) -> list[Any]:
+        return [getattr(row.ranked, field) if row.ranked else None for row in rows]
+
+    yield _figures("share", "Share", "percent", of_ranking("share"), 100)
+    yield _figures("gbps", "GB/s", "amount", of_ranking("gbps"), 1)
+    yield _texts("bound", "Bound", "word", [roof.bound if roof else "" for roof in of_ranking("roof")])
+    yield _figures("to_win", f"To win ({_MICROSECONDS})", "amount", of_ranking("to_win_ns"), 1e-3)
+
+
+def _vary(values: list[str]) -> bool:
+    return len(set(filter(None, values))) > 1
+
+
+def _texts(key: str, label: str, kind: Kind, values: list[str]) -> Column:
+    indexes = {value: index for index, value in enumerate(dict.fromkeys(values))}
+    column = Column(
+        key, label, kind, [indexes[value] for value in values], texts := [*map(printable, indexes)]
+    )
+    if kind == "name":
+        short = short_names(filter(None, texts))
+        column.short_texts = [short.get(text, text) for text in texts]
+    return column
+
+
+def _figures(key: str, label: str, kind: Kind, values: Sequence[float | None], scale: float) -> Column:
+    rounded = [None if value is None else float(f"{value * scale:.6g}") for value in values]
+    return Column(key, label, kind, rounded)
