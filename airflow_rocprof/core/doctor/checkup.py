@@ -10,7 +10,7 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.process.tools import Tools, find_version, rocm_release
 from airflow_rocprof.core.profilers import make_profiler
 from airflow_rocprof.core.profilers.base import Profiler, recorder_name
-from airflow_rocprof.core.profilers.rocprof_compute.installed import smi_problems
+from airflow_rocprof.core.profilers.rocprof_compute.installed import pandas_problems, smi_problems
 from airflow_rocprof.core.profiling import checks
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.profiling.setup import ShardSetup, choose_profiler, tools_of
@@ -94,6 +94,8 @@ def _examine_profilers(
         if name == "rocprof-compute":
             problems += smi_problems(tools)
         checkup.add(f"Profiler {name}", detail, problems, needed=profiler is chosen)
+        if name == "rocprof-compute" and program and (problems := pandas_problems(program, tools)):
+            checkup.add("Analysis with rocprof-compute", "", problems, needed=False)
 
 
 def _examine_workloads(
@@ -125,6 +127,6 @@ def _describe(program: str, tools: Tools) -> str:
     parts = [program]
     if version := find_version(r"(?<!\w)(?:version:?|rocprof-sys-run)", answer.text):
         parts.append(f"version {version}")
-    if release := find_version("rocm_version:", answer.text) or rocm_release(program):
+    if release := find_version("rocm_version:", answer.text) or rocm_release(program, tools):
         parts.append(f"ROCm {release}")
     return ", ".join(parts)

@@ -97,8 +97,10 @@ def _run(tensile: Tensile, stored: Path, scratch: Path, target: str, words: list
     (file := scratch / "logic.yaml").write_text(dump_yaml(config), encoding="utf-8")
     # Without a prebuilt client it would first build one, which this step never starts.
     flags = ["--prebuilt-client", "/bin/true", *tensile.target_flags(target), *words]
-    argv = [*tensile.tools.build.launcher, tensile.path, str(file), str(scratch), *flags]
-    run_logged("Tensile", argv, scratch, {**tensile.tools.environment, "ROCR_VISIBLE_DEVICES": ""})
+    argv, tools = [tensile.path, str(file), str(scratch), *flags], tensile.tools
+    environment = {**tools.environment, "ROCR_VISIBLE_DEVICES": ""}
+    launched = tools.launcher.wrap(argv, environment, scratch) if tools.launcher else argv
+    run_logged("Tensile", launched, scratch, environment)
 
 
 def _publish(file: Path, location: Location, store: Store) -> str:

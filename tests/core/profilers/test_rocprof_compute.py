@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from airflow_rocprof.core.doctor.checkup import examine
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profilers.rocprof_compute.installed import require
+from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.rocpd.facts import dispatch_count
 from airflow_rocprof.core.util.errors import InputError, SetupError
 from tests.standins import BIN
@@ -45,12 +47,13 @@ def test_runs_under_its_old_name(node):
 
 
 def test_each_command_of_a_workload_keeps_its_own_folder(node):
-    shard = node.write("two.csv", "m,n,k\n8,8,8\n16,8,8\n")
-    result = node.profile(shard, profiler="rocprof-compute", profiler_options={"roofline": "only"})
+    shard = node.write("two.csv", "m,n,k,type\n8,8,8,s\n8,8,8,h\n")
+    options = {"profiler_options": {"roofline": "only"}, "workload_options": {"one_pass": True}}
+    result = node.profile(shard, profiler="rocprof-compute", **options)
 
     assert (result.status, len(result.databases)) == ("complete", 4)
     assert [row.method for row in node.measurements] == ["hipblaslt-bench+rocprof-compute-counters"] * 2
-    assert [(row.ns, row.kernel) for row in node.measurements] == [(24e3, "Cijk_only"), (32e3, "Cijk_only")]
+    assert [(row.ns, row.kernel) for row in node.measurements] == [(24e3, "Cijk_only")] * 2
     assert "--roof-only" in node.calls("rocprof-compute")[0]["argv"]
 
 
@@ -100,6 +103,17 @@ def test_compares_python_requirements_as_versions(node):
         SetupError, match=r"lacks old>=1.10 \(has 1.9\), Absent \(has none\)\. Fix: .*pip install"
     ):
         node.profile(command=["/bin/true"], profiler="rocprof-compute", env=env)
+
+
+@pytest.mark.parametrize(("pandas", "told"), [("2.2.3", 0), ("3.0.0rc1", 1)])
+def test_doctor_tells_that_it_cannot_analyse_under_pandas_3(node, pandas, told):
+    tool = node.write("tool/rocprof-compute", f"#!{sys.executable}\nprint('version: 3.4.0')\n", 0o755)
+    node.write(f"site/pandas-{pandas}.dist-info/METADATA", f"Name: pandas\nVersion: {pandas}\n")
+    env = {"PATH": str(tool.parent), "PYTHONPATH": str(node.folder / "site")}
+    checkup = examine(ProfileRequest(profiler="rocprof-compute", env=env), node.settings)
+
+    assert sum("cannot analyse under pandas 3" in problem.cause for problem in checkup.problems) == told
+    assert checkup.can_profile
 
 
 def test_from_3_6_only_the_analysis_needs_python_packages(node):

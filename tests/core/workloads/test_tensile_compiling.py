@@ -19,6 +19,7 @@ from airflow_rocprof.core.profiling import holding
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.profiling.runner import profile_shard
 from airflow_rocprof.core.profiling.turns import Turn
+from tests.containers import HOSTS_FILES, bwrap
 from tests.core.workloads.test_tensile import SGEMM, TWO_SIZES, config, group, speeds
 from tests.gpu_host import wait_for
 from tests.standins import BIN
@@ -170,7 +171,7 @@ def test_never_uses_what_another_compiler_source_or_parameter_made(node):
 
     node.write("tree/KernelWriter.py", "")
     assert measure(node, config(node, ONE_GROUP)) == 1
-    node.write("rocm/llvm/bin/clang", "a newer one", 0o755)
+    node.write("rocm/llvm/bin/clang++", "a newer one", 0o755)
     assert measure(node, config(node, ONE_GROUP)) == 1
     assert measure(node, config(node, ONE_GROUP, CodeObjectVersion="V5")) == 1
     assert len(node.calls("assembler-probe")) == 3
@@ -186,6 +187,13 @@ def test_an_older_tensilelite_asks_the_assembler_each_question_once(node):
 
     assert asked.read_text() == "s_nopunknown"
     assert "Assembler: s_nop True, unknown False" in (node.out / "output.log").read_text()
+
+
+def test_compiles_and_keeps_a_tensile_that_exists_only_in_a_container(node):
+    node.write("image/Tensile", f'#!/bin/sh\nexec {BIN}/Tensile "$@"\n', 0o755)
+    launcher = bwrap(*HOSTS_FILES, "--ro-bind", node.folder / "image", "/mnt")
+    build = Build(launcher=launcher, tensile_path="/mnt/Tensile")
+    assert [measure(node, config(node, ONE_GROUP), build=build) for _ in range(2)] == [1, 0]
 
 
 @pytest.mark.parametrize("settings", [{"cache_gb": 0}, {"cache_dir": "/dev/null/cache"}])

@@ -11,6 +11,8 @@ from airflow_rocprof.core.util.errors import Problem, SetupError
 
 Mode = Literal["profile", "analyze"]
 
+_FIRST_UNFIT_PANDAS = 3
+
 
 @dataclass(frozen=True)
 class Installed:
@@ -53,8 +55,8 @@ def find(tools: Tools, mode: Mode = "profile") -> tuple[Installed | None, list[P
     if not program:
         fix = "Install rocprofiler-compute, or set [rocprof] rocm_path."
         return None, [Problem("Neither rocprof-compute nor omniperf was found.", fix)]
-    lists = [folder / "requirements.txt" for folder in Path(program).resolve().parents[:2]]
-    problems = requirement_problems(program, next(filter(Path.is_file, lists), lists[0]), tools)
+    lists = [folder / "requirements.txt" for folder in tools.real_path(program).parents[:2]]
+    problems = requirement_problems(program, next(filter(tools.read_text, lists), lists[0]), tools)
     answer = tools.ask([program, "--version"])
     if answer.status or not (version := find_version("version:", answer.text)):
         fix = "Install what it asks for. It compares versions as text, so it may want the very one it names."
@@ -64,6 +66,20 @@ def find(tools: Tools, mode: Mode = "profile") -> tuple[Installed | None, list[P
         if version >= Version(since):
             tool = replace(tool, **changes)
     return tool, [] if mode == "profile" and tool.profiles_without_packages else problems
+
+
+def pandas_problems(program: str, tools: Tools) -> list[Problem]:
+    """Its requirements admit pandas 3, under which it can profile, but its analysis ends in a ValueError."""
+    from airflow_rocprof.core.process.requirements import Interpreter, interpreter_of
+
+    python = interpreter_of(program, tools)
+    if not isinstance(python, Interpreter):
+        return []
+    version = find_version("^", python.packages.get("pandas", ""))
+    if not version or version.major < _FIRST_UNFIT_PANDAS:
+        return []
+    cause = f"{Path(program).name} cannot analyse under pandas 3, and {python.path} has pandas {version}."
+    return [Problem(cause, f"Run: {python.path} -m pip install 'pandas<3'")]
 
 
 def smi_problems(tools: Tools) -> list[Problem]:

@@ -57,7 +57,7 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         tool = require(job.tools)
         # Some releases join the command and split it again by shell rules, and some take only a file path.
         # It passes on the app's output with a prefix, and drops what is unread when the app ends.
-        app = write_script(job.work_dir / "app", command.argv, stdout=command.output)
+        app = write_script(job.work_dir / "app", command.argv, stdout=command.output, python=job.tools.python)
         argv = [tool.program, "profile", *as_words(self.extra_args), *self._choices(), *tool.rocpd_flags]
         # It deletes its target first, so that is a folder for it alone.
         argv += ["--name", _workload_name(job), *tool.folder_flags, str(job.profile_dir / "workload")]

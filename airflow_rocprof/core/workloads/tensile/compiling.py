@@ -10,13 +10,14 @@ from typing import Any
 from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, Group, TensileConfig
 from airflow_rocprof.core.benchmarks.yaml_io import dump_yaml
 from airflow_rocprof.core.model.shard_result import BuildRecord
+from airflow_rocprof.core.process import lookups
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.util.cache import FolderCache
 from airflow_rocprof.core.util.checksums import checksum
 from airflow_rocprof.core.workloads.base import Supervisor
 from airflow_rocprof.core.workloads.tensile.compiled import CompiledGroup
 from airflow_rocprof.core.workloads.tensile.config import GLOBALS, derive, kernels_of
-from airflow_rocprof.core.workloads.tensile.program import Tensile, stamp
+from airflow_rocprof.core.workloads.tensile.program import Tensile
 from airflow_rocprof.core.workloads.tensile.run import BUILT_CLIENT, GroupRun
 from airflow_rocprof.core.workloads.tensile.scripts import NOTING_CLIENT, REMEMBERING_ASSEMBLER, install
 
@@ -43,7 +44,7 @@ class Compiler:
         self._identity = [identity, self._tool_words]
         self._cache = FolderCache(Path(settings.cache_dir).expanduser(), settings.cache_gb * 10**9)
         if identity is None:
-            log.warning("Tensile's source cannot be read on this host, so nothing that it compiles is kept.")
+            log.warning("Tensile's source cannot be read, so nothing that it compiles is kept.")
         self._keeps = identity is not None and settings.cache_gb > 0
         self._noting_client = install(NOTING_CLIENT, job.work_dir / "noting-client")
         self._answers = job.work_dir / "assembler"
@@ -82,7 +83,8 @@ class Compiler:
         """All that a group's kernels depend on, beside the programs."""
         parameters = {name: value for name, value in self._parameters.items() if name != "CpuThreads"}
         folder = parameters.get("CustomKernelDirectory")
-        custom = [stamp(file) for file in sorted((self._job.cwd / folder).glob("*.s"))] if folder else []
+        named = [str(self._job.cwd / str(folder))] if folder else []
+        custom = list(self._job.tools.look(lookups.checksums, named, [], []).values())
         return [self._job.device.gfx_target, dump_yaml([parameters, kernels_of(group)]), custom]
 
     def _provide_client(self) -> None:

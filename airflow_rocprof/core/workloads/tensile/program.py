@@ -3,14 +3,14 @@
 import dataclasses
 import os
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.shard_result import BuildRecord
+from airflow_rocprof.core.process import lookups
 from airflow_rocprof.core.process.tools import Tools, find_version
 from airflow_rocprof.core.util.errors import Problem
 
@@ -18,7 +18,7 @@ from airflow_rocprof.core.util.errors import Problem
 _ESSENTIAL_PACKAGES = ("pyyaml", "msgpack", "joblib", "packaging")
 _SOURCE = "Tensile's source"
 _COMPILERS = ("amdclang++", "clang++", "hipcc")
-_OTHER_TOOLS = ("amdclang", "clang", "hipconfig", "ld.lld", "clang-offload-bundler")
+_OTHER_TOOLS = ("hipconfig", "ld.lld", "clang-offload-bundler")
 _COMPILER_VARIABLE = re.compile(r"TENSILE_|ROCM_|HIP(CC)?_|CMAKE_", re.IGNORECASE)
 
 
@@ -48,9 +48,9 @@ class Tensile:
     def source(self) -> str:
         """The package's folder. Empty if the program is all that there is."""
         if imported := re.search(r"(?:from|matches) (/.*)/Tensile\.py$", self.usage, re.MULTILINE):
-            return os.path.realpath(imported[1])
-        beside = Path(self.path).resolve().parent.parent
-        return str(beside) if (beside / "Tensile.py").is_file() else ""
+            return str(self.tools.real_path(imported[1]))
+        beside = self.tools.real_path(self.path).parent.parent
+        return str(beside) if self.tools.read_text(beside / "Tensile.py") else ""
 
     @property
     def reuse_flags(self) -> list[str] | None:
@@ -71,11 +71,12 @@ class Tensile:
 
     def replaceable_assembler(self, words: Sequence[str]) -> str | None:
         """The one that an older tree would choose. A newer tree takes no other from us, and probes little."""
-        if self.knows("--assembler") or self.tools.build.launcher:
+        if self.knows("--assembler"):
             return None
-        uses_hipcc, environment = any(word.endswith("hipcc") for word in words), self.tools.environment
+        uses_hipcc, environment = any(word.endswith("hipcc") for word in words), self.tools.seen_environment
         folder, name = ("llvm/bin", "clang++") if uses_hipcc else ("bin", "amdclang++")
-        found = shutil.which(name, path=f"{self._rocm}/{folder}{os.pathsep}{environment['PATH']}")
+        folders = f"{self._rocm}/{folder}{os.pathsep}{environment['PATH']}"
+        found = self.tools.look(lookups.find_program, name, folders)
         return environment.get("TENSILE_ROCM_ASSEMBLER_PATH") or found
 
     def identity(self, build: BuildRecord, words: Sequence[str]) -> object | None:
@@ -89,38 +90,28 @@ class Tensile:
         tools = self.tools
         variables = {
             name: value
-            for name, value in tools.environment.items()
+            for name, value in tools.seen_environment.items()
             if name in tools.build.env or _COMPILER_VARIABLE.match(name)
         }
-        named = [word.rpartition("=")[2] for word in (*words, *variables.values(), *tools.build.launcher)]
+        named = [word.rpartition("=")[2] for word in (*words, *variables.values())]
         # TensileLite's code generator is a compiled module, outside its package.
         named += re.findall(r"'(/[^']*rocisa[^']*\.so)'", self.usage)
-        files = [stamp(path) for path in self._tool_files([*_COMPILERS, *_OTHER_TOOLS, *named])]
+        files = self._checksums([*_COMPILERS, *_OTHER_TOOLS, *named])
         # amdclang++ only starts the real compiler, so its file says little.
-        versions = [tools.ask([compiler, "--version"]) for compiler in self._compilers()]
-        printed = [answer.text for answer in versions if not answer.status]
-        return [code, sorted(variables.items()), list(tools.build.launcher), files, printed]
+        versions = [tools.ask([file, "--version"]).text for file in files if Path(file).name in _COMPILERS]
+        return [code, sorted(variables.items()), list(tools.build.launcher), files, versions]
 
     @property
     def _rocm(self) -> str:
-        environment = self.tools.environment
+        environment = self.tools.seen_environment
         return environment.get("TENSILE_ROCM_PATH") or environment.get("ROCM_PATH") or Settings.rocm_path
 
-    def _compilers(self) -> Iterable[str]:
-        return _COMPILERS if self.tools.build.launcher else self._tool_files(_COMPILERS)
-
-    def _tool_files(self, names: Iterable[str]) -> Iterator[str]:
-        """Every file that a name may mean: the trees search in different orders."""
-        rocm = self._rocm
-        folders = [f"{rocm}/bin", f"{rocm}/llvm/bin", f"{rocm}/lib/llvm/bin", self.tools.environment["PATH"]]
-        found = (shutil.which(name, os.F_OK, folder) for name in names for folder in folders)
-        yield from dict.fromkeys(filter(None, found))
-
-
-def stamp(path: str | Path) -> tuple[str, int, int]:
-    """Tells whether a file has changed, without reading a compiler's hundreds of megabytes."""
-    status = Path(path).stat()
-    return os.path.realpath(path), status.st_size, status.st_mtime_ns
+    def _checksums(self, names: Sequence[str]) -> dict[str, str]:
+        """Of every file that a name may mean: the trees search in different orders."""
+        folders = [f"{self._rocm}/{folder}" for folder in ("bin", "llvm/bin", "lib/llvm/bin")]
+        folders += self.tools.seen_environment["PATH"].split(os.pathsep)
+        files = dict.fromkeys(str(Path(folder, name)) for name in names for folder in folders)
+        return self.tools.look(lookups.checksums, [], list(files), [])
 
 
 def program_problems(tools: Tools) -> list[Problem]:
@@ -133,7 +124,7 @@ def program_problems(tools: Tools) -> list[Problem]:
         return [Problem(f"Tensile's path, {tools.settings.tensile_path}, is not an executable file.", fix)]
     if source := Tensile.of(tools).source:
         tools.found[_SOURCE] = source
-    checkout = Path(program).resolve().parent.parent.parent
+    checkout = tools.real_path(program).parent.parent.parent
     return requirement_problems(program, checkout / "requirements.txt", tools, _ESSENTIAL_PACKAGES)
 
 
