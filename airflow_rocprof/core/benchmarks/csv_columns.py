@@ -84,7 +84,7 @@ def _log_fields(values: Mapping[str, Any], dest_type: str) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in values.items():
         if name in _NUMBERS or name in _WHOLE_NUMBERS:
-            fields[name] = _number(name, value)
+            fields[name] = finite_number(name, value)
         elif name in _SWITCHES:
             fields[name] = switch(name, value)
         elif name in ("scaleA", "scaleB"):
@@ -104,7 +104,7 @@ def _log_fields(values: Mapping[str, Any], dest_type: str) -> dict[str, Any]:
     return fields
 
 
-def _number(name: str, value: int | str) -> float:
+def finite_number(name: str, value: int | str) -> float:
     try:
         if math.isfinite(number := float(str(value).replace(",", "."))):
             return number
@@ -123,7 +123,7 @@ def _scale(name: str, value: int | str) -> int | str:
 
 def _epilogue(text: str) -> dict[str, Any]:
     """Such as ``bias``, ``relu`` or ``EPILOGUE_GELU_BIAS``."""
-    words = set(re.findall(r"[a-z]+", text.lower())) - {"hipblaslt", "epilogue", "default", "none", "ext"}
+    words = set(re.findall(r"[^\W_]+", text.lower())) - {"hipblaslt", "epilogue", "default", "none", "ext"}
     fields: dict[str, Any] = {"bias_vector": True} if "bias" in words else {}
     others = sorted(words - {"bias"})
     if others not in ([], ["relu"], ["gelu"], ["swish"], ["sigmoid"]):

@@ -30,7 +30,7 @@ def read_gemm_tune(lines: Iterator[str], path: Path, assumptions: Assumptions) -
         table = Table(section, path, _meaning, _REQUIRED, kind="GEMMs", lines_before=start)
         with table.naming_the_line():
             for cells in table.rows():
-                fields = _log_fields(table, table.by_meaning(cells))
+                fields = _log_fields(table.by_meaning(cells))
                 call = Call(shape_of_call("rocblas", fields), fields, 1)
                 tally.add(call, call.identity)
         skipped += table.skipped
@@ -51,11 +51,13 @@ def _sections(lines: list[str]) -> Iterator[tuple[int, Iterator[str]]]:
         yield start, iter(lines[start:end])
 
 
-def _log_fields(table: Table, cells: dict[str, str]) -> dict[str, Any]:
+def _log_fields(cells: dict[str, str]) -> dict[str, Any]:
     if empty := [name for name in _REQUIRED[:-1] if name not in cells]:
         raise RowError(f"{empty[0]} is missing.")
     fields: dict[str, Any] = {name: cell_value(cell) for name, cell in cells.items() if name not in _TYPES}
-    fields |= {name: table.number(name, cells[name]) for name in ("alpha", "beta") if name in cells}
+    fields |= {
+        name: csv_columns.finite_number(name, cells[name]) for name in ("alpha", "beta") if name in cells
+    }
     fields |= {name: cells[name].upper() for name in ("transA", "transB")}
     for column, owners in _TYPES.items():
         fields |= {f"{owner}_type": library_type(known_type(cells[column])) for owner in owners}

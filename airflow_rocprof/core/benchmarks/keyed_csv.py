@@ -16,7 +16,7 @@ from airflow_rocprof.core.util.csv_table import RowError, Table, cell_value, hea
 from airflow_rocprof.core.util.errors import InputError
 
 _REQUIRED = Shape.__struct_fields__
-_SETTING = re.compile(r"\w+=[^\s=]*")
+_SETTING = re.compile(r"\w+=[^\s=\x00-\x1f]*")
 
 
 def is_keyed_header(line: str) -> bool:
@@ -32,7 +32,9 @@ def read_keyed_csv(lines: Iterator[str], path: Path, assumptions: Assumptions) -
             raise RowError(f"{extra[0]} cannot stand beside problem_key, which says all about a call.")
         for cells in table.rows():
             values = {name: cell_value(cell) for name, cell in table.by_meaning(cells).items()}
-            shape = shape_of_row(values | {"data_type": known_type(values.get("data_type", ""))}, least=0)
+            if empty := [name for name in _REQUIRED[:-1] if name not in values]:
+                raise RowError(f"{empty[0]} is empty.")
+            shape = shape_of_row(values | {"data_type": known_type(values["data_type"])}, least=0)
             shape = replace(shape, problem_key=_checked_key(str(values.get("problem_key", ""))))
             count = whole_number(values, CALL_COUNT, 1)
             if has_timings:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from airflow_rocprof.core.util.errors import InputError
 
-BARE_ROW = re.compile(r"\s*\d+\s*([,;\t])\s*\d+\s*\1\s*\d+\s*(?:\1|$)")
+_SIZE = r'[\s"]*\d+(?:\.\d+)?(?:[eE]\+?\d+)?[\s"]*'
+BARE_ROW = re.compile(rf"{_SIZE}([,;\t]){_SIZE}\1{_SIZE}(?:\1|$)")
 """Starts with three numbers, so it is no header."""
 
 Meaning = Callable[[str, Sequence[str]], str | None]

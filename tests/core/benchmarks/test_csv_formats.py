@@ -46,6 +46,7 @@ def test_what_is_assumed_or_not_used_is_said(tmp_path):
     ("text", "options", "shape"),
     [
         ("8, 4, 3, 2\n", {}, Shape("s", 0, 0, 8, 4, 3, 2)),
+        ('"8";"4.0";"2.0E+00"\n', {}, Shape("s", 0, 0, 8, 4, 1, 2)),
         ("8,4,3,2\n", {"columns": "m,n,k,batch"}, Shape("s", 0, 0, 8, 4, 2, 3)),
         ("8,4,2\n", {"data_type": "fp16", "transposes": "tn"}, Shape("h", 1, 0, 8, 4, 1, 2)),
         ("B,M,N,K\n3,8,4,2\n", {"data_type": "bf16", "rows": "linear"}, Shape("b", 1, 0, 4, 8, 3, 2)),
@@ -134,6 +135,7 @@ KEYED = "data_type,transpose_a,transpose_b,m,n,batch,k,problem_key"
         ("m,n,k,lda\n8,4,2,16\n", {"rows": "linear"}, "line 2: the row has lda"),
         ("8,4,2,1\n", {"columns": "m,n,k"}, "line 1: columns must name all 4"),
         (f"{KEYED}\ns,0,0,8,4,1,2,lda=wide\n", {}, "line 2: lda must be a whole number"),
+        (f"{KEYED}\ns,,0,8,4,1,2,\n", {}, "line 2: transpose_a is empty"),
         (f"{KEYED},bias\ns,0,0,8,4,1,2,,True\n", {}, "line 1: bias cannot stand beside"),
         (GEMM_TUNE.replace("bf16_r", "f17_r"), {}, "line 5: a type must be"),
         ("# sizes\n- {M: 8, N: 4, rowMajorA: T}\n", {}, "line 2: each entry must have"),

@@ -91,6 +91,8 @@ def test_bad_traces(tmp_path, change, cause):
 )
 def test_tunableop(tmp_path, row, shape):
     assert read(tmp_path, f"Validator,PT_VERSION,2.9.0\n{row}").shapes() == {shape: 1}
+    from_a_spreadsheet = '"' + row.replace(",", '";"') + '"\r\n'
+    assert read(tmp_path, from_a_spreadsheet).shapes() == {shape: 1}
 
 
 def test_a_cut_row_of_tunableop_is_no_shape(tmp_path):

@@ -9,6 +9,7 @@ from airflow_rocprof.core.benchmarks.assumptions import Assumptions
 from airflow_rocprof.core.benchmarks.call_shapes import shape_of_call
 from airflow_rocprof.core.benchmarks.features import SCALAR_SCALE, VECTOR_SCALE, activation, bias_fields
 from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
+from airflow_rocprof.core.benchmarks.logs.reader import without_colours
 from airflow_rocprof.core.benchmarks.logs.records import record_fields
 from airflow_rocprof.core.model.problem_key import MATRICES
 from airflow_rocprof.core.util.csv_table import RowError
@@ -31,7 +32,7 @@ _ONLY_IN_PARAMS = ("compute_type", *(f"stride_{matrix}" for matrix in MATRICES))
 
 def read_tunableop(lines: Iterable[str], path: Path, assumptions: Assumptions) -> GemmList:
     tally, skipped, last_row = CallTally(), 0, ""
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(map(without_colours, lines), 1):
         if not TUNABLEOP_ROW.match(line):
             skipped += bool(line.strip(',;"\t\n ')) and not line.startswith("#")
         elif "TunableOp_" in line:
@@ -73,7 +74,8 @@ def _fields(line: str, assumptions: Assumptions) -> dict[str, Any]:
         fields |= {"scaleA": scale, "scaleB": scale}
         if signature["bias"] not in (None, "None"):
             fields |= bias_fields(signature["bias"])
-    if params := record_fields(record):
+    # A spreadsheet saves the record's fields as cells.
+    if params := record_fields(_CELL_BORDER.sub(", ", record)):
         return fields | _from_params(params[0], is_scaled=operator["kind"] == "ScaledGemm")
     assumptions.note(
         "No BLAS_PARAMS, so alpha is 1, beta is 0, batches are packed and there is no activation."
