@@ -43,3 +43,19 @@ def test_it_reschedules_until_a_gpu_is_idle_but_not_for_gpus_that_do_not_exist(
     assert (run.states("wait"), run.xcom("wait")) == (["success"], [0])
     assert (run.states("never"), run.column("try_number", "never")) == (["failed"], [1])
     assert "this host offers 8" in run.xcom("never", "error")
+
+
+def test_a_timeout_says_what_kept_the_gpus(tmp_path, monkeypatch, run_dag):
+    GpuHost(tmp_path, monkeypatch).set_load(0, busy=90)
+
+    run = run_dag("""
+        from airflow.sdk import DAG
+        from airflow_rocprof.sensors.gpu_available import GpuAvailableSensor
+
+        with DAG(DAG_ID) as dag:
+            GpuAvailableSensor(task_id="wait", devices="0", timeout=0, mode="poke")
+    """)
+
+    *heads, obstacle = run.xcom("wait", "error").splitlines()
+    assert heads == ["The wait timed out after 0 s.", "0 of the 1 devices needed are idle."]
+    assert "90" in obstacle

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from glob import has_magic
 from pathlib import Path
 
 import msgspec
@@ -66,14 +67,16 @@ def build_package(
         if plan_dir:
             found = without_stale_results(found, plan_dir)
         moved = moving.stamp_files(_files_of(found)) if options.move else {}
-        if earlier and earlier.moved:  # Its package has the only copy of what it moved.
+        taken = earlier.moved if earlier else {}
+        if earlier and taken:  # Its package has the only copy of what it moved.
             found.packages.insert(0, out)
             found.databases[:0] = [out / name for name in earlier.databases]
 
         shards = [salvage_shard(folder, databases=not inputs) for folder in shard_results]
         shards += [salvage_shard(folder, databases=False, recheck=True) for folder in rechecks]
         contents = gather(found, shards, plan_dir, options.settings)
-        manifest = _describe(contents, comparison, moved, options)
+        contents.newer = [path for path in found.databases if moving.was_taken(path, taken)]
+        manifest = _describe(contents, comparison, taken | moved, options)
         try:
             with staged(out, replace=replace) as draft:
                 _write(draft, out, contents, manifest, options)
@@ -104,7 +107,13 @@ def _finish_move(
     require_intact(out, options.settings)
     log.info("An earlier try has moved inputs into %s. They stay in it.", out)
     moving.remove_sources(earlier.moved)
-    return [given for given in inputs if holds_anything(given, without=out)]
+
+    def is_mistyped(given: str) -> bool:
+        return not (
+            os.path.lexists(given) or has_magic(given) or moving.was_taken(Path(given), earlier.moved)
+        )
+
+    return [given for given in inputs if holds_anything(given, without=out) or is_mistyped(str(given))]
 
 
 def _files_of(found: FoundInputs) -> list[Path]:
@@ -145,7 +154,12 @@ def _write(draft: Path, out: Path, contents: Contents, manifest: Manifest, optio
         else:
             keep = options.settings.keep_env if options.scrub else None
             databases = add_databases(
-                contents.databases, draft, scratch, limit=options.max_databases, keep=keep
+                contents.databases,
+                draft,
+                scratch,
+                limit=options.max_databases,
+                keep=keep,
+                newer=contents.newer,
             )
         manifest.databases = list(databases)
         write_index(draft, manifest.databases)

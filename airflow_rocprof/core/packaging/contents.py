@@ -48,6 +48,8 @@ class Contents:
     files: dict[str, Path] = field(default_factory=dict)
     """What to copy besides the shards' files, by its path in the package."""
 
+    newer: list[Path] = field(default_factory=list)
+    """The databases that an earlier move took a copy of, and left to their writers."""
     earlier_labels: dict[str, str] = field(default_factory=dict)
     """Those of the package that is being packaged again."""
 

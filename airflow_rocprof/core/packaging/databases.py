@@ -24,10 +24,16 @@ _NAME = "merged.db"
 
 
 def add_databases(
-    files: Sequence[Path], package: Path, scratch: Path, *, limit: int, keep: Sequence[str] | None
+    files: Sequence[Path],
+    package: Path,
+    scratch: Path,
+    *,
+    limit: int,
+    keep: Sequence[str] | None,
+    newer: Sequence[Path],
 ) -> dict[str, Path]:
     """Write the databases, and return them by name. ``keep`` extends the allow-list, and None keeps all."""
-    sources = read_sources(files, scratch)
+    sources = read_sources(files, scratch, newer)
     _warn_of_versions(sources)
     batches = plan_batches(sources, limit)
     targets = output_paths(package / _NAME, len(batches))

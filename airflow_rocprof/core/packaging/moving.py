@@ -22,7 +22,17 @@ _MARKERS = (INDEX_FILE, MANIFEST_FILE, RESULT_FILE)
 
 def stamp_files(files: Iterable[Path]) -> dict[str, str]:
     """Note the files' state before they are read, so that none is removed that has changed since."""
-    return {(file.parent.resolve() / file.name).as_uri(): _stamp(file) for file in files}
+    return {_uri(file): _stamp(file) for file in files}
+
+
+def was_taken(path: Path, stamps: Mapping[str, str]) -> bool:
+    """Whether the move has taken this file, or one in this folder."""
+    uri = _uri(path)
+    return any(f"{each}/".startswith(f"{uri}/") for each in stamps)
+
+
+def _uri(path: Path) -> str:
+    return Path(os.path.realpath(path.parent), path.name).as_uri()
 
 
 def _stamp(file: Path) -> str:

@@ -10,7 +10,6 @@ import hashlib
 import json
 import os
 import shutil
-import signal
 import sys
 import time
 from contextlib import suppress
@@ -99,16 +98,15 @@ def surroundings(sysroot: str, rocm_path: str) -> dict[str, Any]:
 
 
 def _main(question: Path, answer: Path, *linger: Path) -> None:
-    """With a third file, stay alive and keep that locked, as a workload that ignores TERM would."""
+    """With a third file, stay alive and keep that locked until it is removed."""
     for file in linger:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        fcntl.flock(os.open(file, os.O_RDWR), fcntl.LOCK_EX)
+        fcntl.lockf(os.open(file, os.O_RDWR), fcntl.LOCK_EX)
     name, arguments = json.loads(question.read_text())
     (draft := answer.with_suffix(".new")).write_text(json.dumps(globals()[name](*arguments)))
     draft.rename(answer)
     deadline = time.monotonic() + _LONGEST_LINGER
     while any(file.exists() for file in linger) and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(0.01)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -59,14 +59,17 @@ def read_source(path: Path, scratch: Path) -> Source:
     return Source(path, settled, tuple(partitions), tuple(extra_tables), settled.stat().st_size)
 
 
-def read_sources(databases: Sequence[Path], scratch: Path) -> list[Source]:
-    """Check the databases and leave out repeated profiles. Each source has one schema version."""
+def read_sources(databases: Sequence[Path], scratch: Path, newer: Container[Path] = ()) -> list[Source]:
+    """Check the databases and leave out repeated profiles. Each source has one schema version.
+
+    :param newer: Those that were written to after the others took a copy. Their profiles replace the copies.
+    """
     with progress("Checking the inputs", len(databases)) as advance:
         files = []
         for path in databases:
             files.append(read_source(path, scratch))
             advance(1)
-    sources = []
+    files, sources = _without_outdated(files, newer), []
     for file, partitions in zip(files, _without_repeats(files), strict=True):
         versions = defaultdict(list)
         for partition in partitions:
@@ -97,6 +100,16 @@ def cut(sources: Iterable[Source], limit: int = MAX_PARTITIONS) -> list[list[Sou
             taken += len(piece)
             room -= len(piece)
     return batches
+
+
+def _without_outdated(files: list[Source], newer: Container[Path]) -> list[Source]:
+    renewed = {partition.uuid for file in files if file.path in newer for partition in file.partitions}
+    current = []
+    for file in files:
+        kept = [each for each in file.partitions if file.path in newer or each.uuid not in renewed]
+        if kept:
+            current.append(file.only(kept))
+    return current
 
 
 def _without_repeats(files: list[Source]) -> list[list[Partition]]:

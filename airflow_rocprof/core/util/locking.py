@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,9 @@ from airflow_rocprof.core.util.checksums import checksum
 from airflow_rocprof.core.util.files import STAGING_PREFIX
 
 log = logging.getLogger(__name__)
+
+_FLOCK = struct.Struct("hhqqi4x")
+"""The kernel's ``struct flock``: type, whence, start, length and pid."""
 
 
 def lock_name(name: str) -> str:
@@ -37,6 +41,17 @@ def exclusive(target: Path) -> Iterator[None]:
         with suppress(OSError):  # They are empty if the writer has refused its input.
             for folder in new_folders:
                 folder.rmdir()
+
+
+def lock_holder(file: str | Path, byte: int = 0) -> int | None:
+    """The process with a POSIX write lock on that byte, if any. 0 or less for one that we cannot see."""
+    question = _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, byte, 1, 0)
+    try:
+        with os.fdopen(os.open(file, os.O_RDONLY | os.O_NONBLOCK)) as opened:
+            kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(opened, fcntl.F_GETLK, question))
+    except OSError:
+        return None
+    return None if kind == fcntl.F_UNLCK else int(pid)
 
 
 def _acquire(file: Path, target: Path) -> int:

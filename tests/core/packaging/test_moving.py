@@ -115,3 +115,16 @@ def test_a_database_with_a_writer_stays(tmp_path, caplog, monkeypatch, start, is
     assert "busy.db is open for writing, so it stays" in caplog.text
     assert rows(busy, "SELECT count(*) FROM late") == [(0,)]
     assert (closed.exists(), dispatches_of(out)) == (False, [4])
+    change(busy, "DELETE FROM rocpd_kernel_dispatch{uuid} WHERE id = 1")
+    assert dispatches_of(package([tmp_path / "in"], out, move=True, replace=True)) == [3]
+    assert not busy.exists()
+
+
+def test_a_later_move_knows_what_was_moved_from_what_is_mistyped(tmp_path):
+    first, second = (make_profile(tmp_path / name) for name in ("a.db", "b.db"))
+    for inputs in ([first], [first, second], [first, second]):
+        out = package(inputs, tmp_path / "x", move=True, replace=True)
+
+    with pytest.raises(InputError, match=r"c\.db"):
+        package([first, tmp_path / "c.db"], out, move=True, replace=True)
+    assert dispatches_of(out) == [4]

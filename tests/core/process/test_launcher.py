@@ -163,10 +163,12 @@ def test_a_daemons_client_is_refused_by_name(tmp_path, launcher):
         find_through(launcher.split(), tmp_path)
 
 
-def test_any_other_is_refused_when_its_command_survives_it(tmp_path):
+def test_any_other_is_refused_when_its_command_is_not_our_descendant(tmp_path):
     os.mkfifo(requests := tmp_path / "requests")
     serve = "import subprocess, sys; subprocess.run(open(sys.argv[1]).read().splitlines())"
-    client = script(tmp_path / "client", f'printf "%s\\n" "$@" > {requests}; sleep 120')
+    client = script(
+        tmp_path / "client", f'printf "%s\\n" "$@" > {requests}; while [ -e "$6" ]; do sleep 0.05; done'
+    )
 
     with subprocess.Popen([sys.executable, "-c", serve, requests]) as daemon:
         with pytest.raises(SetupError, match="client of the build under test has a daemon run"):
