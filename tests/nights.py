@@ -8,8 +8,6 @@ from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import compare
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.runs import fetch_history, fetch_run
-from airflow_rocprof.core.history.sources import find_sources, oldest_first
-from airflow_rocprof.core.history.window import read_history
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.manifest import Manifest, ShardRecord
 from airflow_rocprof.core.model.measurements import Measurement, write_measurements
@@ -72,16 +70,17 @@ def write_package(path, measurements, *, day=0, missing=(), **fields):
     return path
 
 
-def compare_files(current, *baseline, window=20):
+def compare_files(current, *baseline, window=20, strict=False):
     tonight = fetch_run(LOCAL, current)
     history = fetch_history(LOCAL, baseline, tonight, own=current, window=window, may_be_absent=False)
-    return compare(tonight, history, Criteria(window=window))
+    return compare(tonight, history, Criteria(window=window, strict=strict))
 
 
 class Nightly:
     """A history that grows as the DAG's does: each package stores the verdicts of its night."""
 
-    def __init__(self, folder, window=20):
+    def __init__(self, folder, window=20, strict=False):
+        self.strict = strict
         self.folder, self.window, self.packages = folder, window, []
         folder.mkdir(exist_ok=True)
 
@@ -89,10 +88,10 @@ class Nightly:
         day = len(self.packages)
         measurements = [row for row in rows(factors, seed=day, **options) if row.shape not in missing]
         tonight = night(measurements, missing=missing)
-        history = read_history(tonight, oldest_first(find_sources(LOCAL, [str(self.folder)])), self.window)
-        rechecks = [] if again is None else [night(rows(again, seed=1000 + day, **options))]
-        comparison = compare(tonight, history, Criteria(window=self.window), rechecks)
         path = self.folder / package_name(day)
+        history = fetch_history(LOCAL, self.folder, tonight, own=path, window=self.window)
+        rechecks = [] if again is None else [night(rows(again, seed=1000 + day, **options))]
+        comparison = compare(tonight, history, Criteria(window=self.window, strict=self.strict), rechecks)
         self.packages.append(
             write_package(path, measurements, day=day, missing=missing, comparison=comparison)
         )

@@ -10,10 +10,18 @@ from airflow_rocprof.core.util.store import LOCAL
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("package", type=Path, metavar="NAME.rpdb", help="a package, or a CSV of measurements")
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="accept only this shape, as compare prints it, or those with these words, such as 'm=4096 k=64'",
+    )
     parser.add_argument("--reason", default="", metavar="TEXT", help="why, to be kept in the marker")
     parser.epilog = "Writes NAME.rpdb.accepted beside the package. Remove that file to take it back."
 
 
 def main(arguments: argparse.Namespace) -> int:
-    print(accept(LOCAL, arguments.package, by=os.environ.get("USER", ""), reason=arguments.reason))
+    user = os.environ.get("USER", "")
+    print(accept(LOCAL, arguments.package, by=user, reason=arguments.reason, shapes=arguments.shape))
     return 0

@@ -26,6 +26,13 @@ def accept_dag(
             title="Package",
             description_md="Its name, such as `gemms-20260105T020000-1a2b3c4d.rpdb`, or its whole location.",
         ),
+        "shapes": Param(
+            None,
+            type=["null", "array"],
+            title="Only these shapes",
+            description_md="One a line, as the report prints it, or some words of it such as `m=4096 k=64`. "
+            "Leave it empty to accept the whole night.",
+        ),
         "reason": Param(None, type=["null", "string"], title="Reason", description="Kept in the marker."),
     }
     arguments: dict[str, Any] = {"tags": {"rocprof"}, **(dag_args or {})}
@@ -46,9 +53,10 @@ class AcceptOperator(BaseOperator):
 
     def execute(self, context: Context) -> str:
         chosen, user = context["params"], context["dag_run"].triggering_user_name
+        shapes = [str(line) for line in chosen["shapes"] or () if str(line).strip()]
         with task_workspace(context) as workspace:
             root = self.results_root or workspace.settings.results_root
             package = find_package(workspace, chosen["package"], root)
-            marker = accept(workspace, package, by=user or "", reason=chosen["reason"] or "")
-        self.log.info("The timings of %s are the new normal.", package)
+            marker = accept(workspace, package, by=user or "", reason=chosen["reason"] or "", shapes=shapes)
+        self.log.info("In %s, the timings of %s are the new normal.", package, shapes or "all shapes")
         return marker

@@ -62,7 +62,7 @@ class SuspectsOperator(BaseOperator):
             history = fetch_history(
                 workspace, self.history, current, own=self.package, window=self._criteria.window
             )
-            suspects = compare(current, history, self._criteria).ranked("regressed")
+            suspects = compare(current, history, self._criteria).suspects()
             worst = suspects[: self.max_suspects]
             self.log.info("%d shapes look slower, and %d are measured again.", len(suspects), len(worst))
             if not worst:

@@ -1,61 +1,22 @@
-"""What is normal for each shape, built up night by night. Times are logarithms, and NaN is no time."""
+"""What is normal for each series, built up night by night. Times are logarithms, and NaN is no time."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from airflow_rocprof.core.compare.criteria import Criteria
-from airflow_rocprof.core.compare.noise import (
-    Flags,
-    Floats,
-    Indices,
-    Noise,
-    estimate_noise,
-    high_median,
-    obvious_changes,
-    without_jumps,
-)
+from airflow_rocprof.core.compare.noise import Flags, Floats, Indices, count_known, high_median
+from airflow_rocprof.core.compare.onset import Onset, find_onset
+from airflow_rocprof.core.compare.yardstick import Past, Yardstick
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.model.timings import Series
 
-FALSE_ALARM_CHANCE = 0.01
-"""The chance that noise alone makes any shape of a run regress."""
-
 _SMALLEST_PEER_GROUP = 64
 _MOST_PEER_GROUPS = 4
-
-
-@dataclass(frozen=True)
-class Yardstick:
-    """Each shape's normal time, and what it takes to depart from it."""
-
-    level: Floats
-    nights: Indices
-    noise: Noise
-    obvious: Floats
-    """The change that counts whatever the noise."""
-    last_slowdown: Floats
-    """The change in the last night if it regressed then, and else NaN."""
-    min_change: float
-
-    def departures(self, times: Floats) -> tuple[Flags, Flags]:
-        """Which times are slower, and which faster, by a change that matters and that is beyond noise."""
-        changes = times - self.level
-        chance = FALSE_ALARM_CHANCE / max(1, np.isfinite(changes).sum())
-        # The baseline is uncertain too: a median of n nights has the variance of 2n/pi.
-        widening = np.sqrt(1 + np.minimum(1, math.pi / 2 / np.maximum(self.nights, 1)))
-        reach = self.noise.reach(chance)
-        # A regression that goes on is not picked from among many shapes. Held to that bar every night, it
-        # would now and then pass for noise, enter the baseline, and in the end be normal.
-        lasting = changes > self.last_slowdown / 2
-        reach[lasting] = self.noise.reach(FALSE_ALARM_CHANCE)[lasting]
-        limit = np.minimum(reach * widening, self.obvious)
-        departed = (np.abs(changes) > limit) & (np.abs(np.expm1(changes)) >= self.min_change)
-        return departed & (changes > 0), departed & (changes < 0)
 
 
 class Baseline:
@@ -63,16 +24,22 @@ class Baseline:
 
     def __init__(self, series: Sequence[Series], criteria: Criteria) -> None:
         self.rows = {each: row for row, each in enumerate(series)}
+        self.onsets: dict[Series, Onset] = {}
+        """Of the series whose last night regressed."""
+        self._series = series
         self._min_change = criteria.min_change
         numbers = {setup: number for number, setup in enumerate(dict.fromkeys(s.setup for s in series))}
         self._setups = np.array([numbers[each.setup] for each in series])
         size = len(series), criteria.window
-        self._recent = np.full(size, np.nan)
-        self._good = np.full(size, np.nan)
-        self._steps = np.full(size, np.nan)
-        self._recoveries = np.zeros(size, dtype=bool)
-        self._was_slower = np.zeros(len(series), dtype=bool)
+        self._past = Past(
+            times=np.full(size, np.nan),
+            good_times=np.full(size, np.nan),
+            steps=np.full(size, np.nan),
+            recoveries=np.zeros(size, dtype=bool),
+            was_slower=np.zeros(len(series), dtype=bool),
+        )
         self._was_faster = np.zeros(len(series), dtype=bool)
+        self._was_accepted = np.zeros(len(series), dtype=bool)
         self._nights: list[Night] = []
         self._last_normal = np.full(len(series), -1)
 
@@ -80,61 +47,97 @@ class Baseline:
         timings = map(night.timings.get, self.rows)
         return np.log([timing.ns if timing else np.nan for timing in timings])
 
-    def recent_ns(self, row: int) -> Floats:
-        recent: Floats = self._recent[row]
+    def recent_ns(self, series: Series) -> Floats:
+        recent: Floats = self._past.times[self.rows[series]]
         return np.exp(recent[np.isfinite(recent)])
 
-    def last_normal_night(self, row: int) -> Night | None:
-        return self._nights[self._last_normal[row]] if self._last_normal[row] >= 0 else None
+    def last_normal_night(self, series: Series) -> Night | None:
+        number = self._last_normal[self.rows[series]]
+        return self._nights[number] if number >= 0 else None
 
-    def yardstick(self, times: Floats) -> Yardstick:
-        """For judging ``times``, which also hint at the noise of shapes that have a single night."""
-        level = high_median(self._good)
-        steps = without_jumps(self._steps, self._recoveries, self._min_change)
-        return Yardstick(
-            level=level,
-            nights=np.isfinite(self._good).sum(axis=1),
-            noise=estimate_noise(steps, times - level, self._peers(level), self._min_change),
-            obvious=obvious_changes(steps, times - level),
-            last_slowdown=np.where(self._was_slower, self._recent[:, -1] - level, np.nan),
-            min_change=self._min_change,
-        )
+    def nights_of(self, series: Series) -> Iterator[Night]:
+        """Those that measured it, newest first."""
+        return (night for night in reversed(self._nights) if series in night.timings)
+
+    def onset_of(self, series: Series, night: Night, normal_ns: float) -> Onset:
+        """When a series began to be slow, given that it has regressed in the next night, ``night``."""
+        if standing := self.onsets.get(series):
+            return dataclasses.replace(standing, slow_nights=standing.slow_nights + 1)
+        return find_onset(series, night, self.nights_of(series), normal_ns)
+
+    def yardstick(self, tonight: Floats) -> Yardstick:
+        """It holds until the next night is added."""
+        return Yardstick(self._past, tonight, list(self._peers()), self._min_change)
 
     def add(self, night: Night) -> None:
         times = self.times_of(night)
         measured = np.isfinite(times)
-        if night.accepted:
-            slower = faster = np.zeros_like(measured)
-            self._good[measured] = np.nan
-        elif night.exceptions is None:
-            slower, faster = self.yardstick(times).departures(times)
+        accepted = np.zeros_like(measured)
+        accepted[[self.rows[series] for series in night.accepted_series() if series in self.rows]] = True
+        if night.exceptions is None:
+            judgement = self.yardstick(times).judge(times)
+            slower, faster, level = judgement.slower, judgement.faster, judgement.level
         else:
-            slower, faster = self._stored_departures(night, times)
-        steps = times - self._recent[:, -1]
-        # A step up, into a regression or out of an improvement, is no noise. Else the steps down show it.
-        steps[night.accepted | ((steps > 0) & (slower | self._was_faster))] = np.nan
-        _push(self._steps, steps, measured)
-        _push(self._recoveries, (steps < 0) & (faster | (self._was_slower & ~slower)), measured)
-        _push(self._good, times, measured & ~slower)
-        _push(self._recent, times, measured)
-        self._was_slower[measured] = slower[measured]
+            slower, faster, level = self._recall_verdicts(night, times)
+        slower, faster = slower & ~accepted, faster & ~accepted
+
+        self._track_onsets(night, measured, slower, level)
+        self._add_steps(times, accepted, slower, faster)
+        past = self._past
+        # A regression pins the baseline, which the slow nights that led up to it would otherwise raise.
+        past.good_times[slower] = np.where(np.isfinite(past.good_times[slower]), level[slower, None], np.nan)
+        past.good_times[accepted] = np.nan
+        _push(past.good_times, times, measured & ~slower)
+        _push(past.times, times, measured)
+        past.was_slower[measured] = slower[measured]
         self._was_faster[measured] = faster[measured]
+        self._was_accepted |= accepted
         self._last_normal[measured & ~slower & ~faster] = len(self._nights)
         self._nights.append(night)
 
-    def _stored_departures(self, night: Night, times: Floats) -> tuple[Flags, Flags]:
-        stored_level = np.full(len(times), np.nan)
-        for series, entry in (night.exceptions or {}).items():
-            if entry.baseline_ns and entry.verdict != "missing" and series in self.rows:
-                stored_level[self.rows[series]] = math.log(entry.baseline_ns)
-        slower, faster = times > stored_level, times < stored_level
-        # If the nights before a regression were deleted, its verdict still knows what was normal.
-        _push(self._good, stored_level, slower & np.isnan(self._good[:, -1]))
-        # An earlier night may have been accepted since this one was judged.
-        return slower & (np.expm1(times - high_median(self._good)) >= self._min_change), faster
+    def _add_steps(self, times: Floats, accepted: Flags, slower: Flags, faster: Flags) -> None:
+        past, measured = self._past, np.isfinite(times)
+        steps = times - past.times[:, -1]
+        # A step up into a regression, or out of an improvement, is not noise. If a series keeps jumping, its
+        # steps down still raise the estimate.
+        is_event = (steps > 0) & (slower | self._was_faster)
+        steps[is_event | accepted] = np.nan
+        recovered = faster | (past.was_slower & ~slower)
+        _push(past.steps, steps, measured)
+        _push(past.recoveries, (steps < 0) & recovered, measured)
 
-    def _peers(self, level: Floats) -> Iterator[Indices]:
-        """Shapes of one setup that take about as long: short kernels are the noisier ones."""
+    def _recall_verdicts(self, night: Night, times: Floats) -> tuple[Flags, Flags, Floats]:
+        """Which series a night's stored verdicts call slower and faster, and than what level."""
+        good_times = self._past.good_times
+        own_level, own_nights = high_median(good_times), count_known(good_times)
+        level = np.full(len(times), np.nan)
+        for series, entry in (night.exceptions or {}).items():
+            if not entry.baseline_ns or (row := self.rows.get(series)) is None:
+                continue
+            level[row] = math.log(entry.baseline_ns)
+            # The verdict stands in for the good nights before it that were not read, or are deleted.
+            if entry.verdict != "improved" and own_nights[row] < entry.nights and not self._was_accepted[row]:
+                good_times[row, -entry.nights :] = level[row]
+        slower = np.expm1(times - level) >= self._min_change
+        # An earlier night may have been accepted after this one was judged.
+        outdated = slower & self._was_accepted & (own_level - level > self._min_change / 2)
+        if outdated.any():
+            slower[outdated] = self.yardstick(times).judge(times).slower[outdated]
+        return slower, times < level, np.where(outdated, own_level, level)
+
+    def _track_onsets(self, night: Night, measured: Flags, slower: Flags, level: Floats) -> None:
+        for row in np.flatnonzero(measured & ~slower & self._past.was_slower):
+            del self.onsets[self._series[row]]
+        for row in np.flatnonzero(slower):
+            series = self._series[row]
+            entry = (night.exceptions or {}).get(series)
+            # Our own nights know better what followed an acceptance.
+            stored = Onset.stored_in(entry) if entry and not self._was_accepted[row] else None
+            self.onsets[series] = stored or self.onset_of(series, night, math.exp(level[row]))
+
+    def _peers(self) -> Iterator[Indices]:
+        """Series of one setup that take about as long: short kernels are the noisier ones."""
+        level = high_median(self._past.good_times)
         for setup in np.unique(self._setups):
             rows = np.flatnonzero((self._setups == setup) & np.isfinite(level))
             groups = min(max(len(rows) // _SMALLEST_PEER_GROUP, 1), _MOST_PEER_GROUPS)

@@ -52,6 +52,28 @@ def what_changed(series: Series, before: Night, now: Night) -> Iterator[str]:
             yield f"{name} {was} -> {is_now}"
 
 
+def what_stayed(series: Series, before: Night, now: Night) -> Iterator[str]:
+    """What both nights recorded, for when ``what_changed`` finds no difference in it."""
+    old, new = _recorded(series, before), _recorded(series, now)
+    yield from (name for name, value in old.items() if value and new.get(name))
+    card = before.card_of(before.timings[series])
+    if card and card == now.card_of(now.timings[series]):
+        yield "card"
+
+
+def _recorded(series: Series, night: Night) -> dict[str, object]:
+    timing = night.timings[series]
+    facts: dict[str, object] = {"kernel": timing.kernel, "solution": timing.solution}
+    if shard := night.shards.get(timing.shard):
+        facts |= {
+            "registers and memory": _labelled(shard.kernels.get(timing.kernel)),
+            "build": shard.builds,
+            "versions": shard.versions,
+            "clocks": shard.device_state,
+        }
+    return facts
+
+
 def _build_changes(old: BuildRecord, new: BuildRecord) -> Iterator[str]:
     for was, is_now in (
         ({"build": old.name}, {"build": new.name}),

@@ -1,34 +1,62 @@
-"""``NAME.rpdb.accepted``: the marker beside a package that makes its timings the new normal."""
+"""Accept a night, or some of its shapes, as the new normal."""
 
 import posixpath
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from airflow_rocprof.core.history.nights import ACCEPTED_SUFFIX, marker_of
+from airflow_rocprof.core.history.markers import ACCEPTED_SUFFIX, Acceptance, marker_of, timings_checksum
+from airflow_rocprof.core.history.naming import names_shape
+from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.sources import read_source, source_at
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
-from airflow_rocprof.core.util.documents import Document, write_document
+from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location, inside, join
 from airflow_rocprof.core.util.store import Store
 
 
-class Acceptance(Document, kw_only=True):
-    """A record for people. A comparison asks only whether the file is there."""
+def accept(
+    store: Store, location: Location, *, by: str = "", reason: str = "", shapes: Sequence[str] = ()
+) -> str:
+    """Write the marker of a package or a CSV, and return its location.
 
-    format_version: int = 1
-    accepted_at: datetime
-    accepted_by: str = ""
-    reason: str = ""
-
-
-def accept(store: Store, location: Location, *, by: str = "", reason: str = "") -> str:
-    """Write the marker of a package or a CSV, and return its location."""
+    :param shapes: Accept only the shapes that these texts name, besides those that were accepted before.
+    """
     package = source_at(store, location)
-    if not read_source(package).timings:
+    night = read_source(package)
+    if not night.timings:
         raise InputError(f"{package.location} holds no timing that could become the new normal.")
+    if night.paired:
+        raise InputError(f"{package.location} is an A/B. Accept a night of the new build instead.")
     marker = marker_of(package.fetch())
-    write_document(Acceptance(accepted_at=datetime.now(UTC), accepted_by=by, reason=reason), marker)
+    chosen = {shape for text in shapes for shape in _named_shapes(text, night)}
+    if chosen and night.accepted:
+        raise InputError(
+            f"All of {package.location} is accepted already. "
+            f"To accept only some shapes, first remove {package.name}{ACCEPTED_SUFFIX}."
+        )
+    acceptance = Acceptance(
+        accepted_at=datetime.now(UTC),
+        accepted_by=by,
+        reason=reason,
+        shapes=sorted(chosen.union(night.accepted_shapes)) if chosen else [],
+        timings_checksum=timings_checksum(package.fetch()),
+    )
+    write_document(acceptance, marker)
     return store.publish(marker, package.location + ACCEPTED_SUFFIX)
+
+
+def _named_shapes(text: str, night: Night) -> list[str]:
+    """A shape's whole text names it alone, though shapes with a ``problem_key`` have the same words."""
+    shapes = [str(series.shape) for series in night.timings]
+    if text.strip() in shapes:
+        return [text.strip()]
+    if named := [shape for shape in shapes if names_shape(text, shape)]:
+        return named
+    raise InputError(
+        f"{night.label.name} has no timing of a shape {text!r}. Give a shape as the verdicts print it, "
+        f"such as {shapes[0]!r}, or some of its words."
+    )
 
 
 def find_package(store: Store, choice: str, root: Location) -> str:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.history.layout import time_in_name
+from airflow_rocprof.core.history.markers import acceptance_of
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.model.plan import PLAN_FILE, Plan
@@ -28,8 +29,6 @@ from airflow_rocprof.core.util.checksums import file_checksum
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
 
-ACCEPTED_SUFFIX = ".accepted"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Night:
@@ -43,6 +42,9 @@ class Night:
     exceptions: Mapping[Series, ShapeVerdict] | None = None
     """The stored verdicts that are regressed, improved or missing. None if the night was never judged."""
     accepted: bool = False
+    accepted_shapes: Collection[str] = ()
+    """Those that were accepted one by one, as messages print them."""
+    notes: Sequence[str] = ()
     label: NightLabel = field(default_factory=NightLabel)
     paired: bool = False
     """True for an A/B, which is no part of a history."""
@@ -51,19 +53,24 @@ class Night:
         """The most used first."""
         return [setup for setup, _ in Counter(series.setup for series in self.timings).most_common()]
 
+    def named(self, name: str) -> "Night":
+        label = replace(self.label, name=name, time=time_in_name(name) or self.label.time)
+        return dataclasses.replace(self, label=label)
+
+    def accepted_series(self) -> list[Series]:
+        if self.accepted:
+            return list(self.timings)
+        if not self.accepted_shapes:
+            return []
+        return [series for series in self.timings if str(series.shape) in self.accepted_shapes]
+
     def card_of(self, timing: Measurement) -> str | None:
         result = self.shards.get(timing.shard)
         return result.device.id if result else None
 
 
-def marker_of(package: Path) -> Path:
-    """A link such as ``latest.rpdb`` has the marker of the package that it points to."""
-    package = package.resolve()
-    return package.with_name(package.name + ACCEPTED_SUFFIX)
-
-
 def read_night(path: Path) -> Night:
-    """A package, a CSV or one shard result."""
+    """A package, a CSV, a shard result, or a folder of the shard results of one run."""
     if not path.is_dir():
         rows = read_measurements(path)
         night = Night(timings=nightly_timings(rows), label=_label([], rows), paired=_took_turns([], rows))
@@ -71,10 +78,21 @@ def read_night(path: Path) -> Night:
         night = _read_package(path)
     elif (path / RESULT_FILE).exists():
         night = read_shard_results([path])
+    elif results := sorted(path.glob(f"*/{RESULT_FILE}")):
+        night = read_shard_results([result.parent for result in results])
     else:
         raise InputError(f"{path} is not a package with measurements: it has no {MANIFEST_FILE}.")
-    label = replace(night.label, name=path.name, time=time_in_name(path.name) or night.label.time)
-    return dataclasses.replace(night, label=label, accepted=marker_of(path).exists())
+    return _with_acceptance(night.named(path.name), path)
+
+
+def _with_acceptance(night: Night, path: Path) -> Night:
+    try:
+        acceptance = acceptance_of(path)
+    except InputError as error:
+        return dataclasses.replace(night, notes=[f"{path.name} no longer counts as accepted: {error}"])
+    if not acceptance:
+        return night
+    return dataclasses.replace(night, accepted=not acceptance.shapes, accepted_shapes=set(acceptance.shapes))
 
 
 def _read_package(path: Path) -> Night:

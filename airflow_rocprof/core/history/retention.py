@@ -4,7 +4,7 @@ import logging
 from datetime import datetime
 
 from airflow_rocprof.core.history.layout import RUN_ENTRIES, RUNS_FOLDER, key_of_package, time_of
-from airflow_rocprof.core.history.nights import ACCEPTED_SUFFIX
+from airflow_rocprof.core.history.markers import ACCEPTED_SUFFIX
 from airflow_rocprof.core.history.sources import earlier_packages, find_sources, oldest_first, source_at
 from airflow_rocprof.core.history.window import needed_sources
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest

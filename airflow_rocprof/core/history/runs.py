@@ -1,6 +1,8 @@
 """A run and its past. Every command and every task finds them here."""
 
+import dataclasses
 import logging
+from fnmatch import fnmatchcase
 
 from airflow_rocprof.core.history.layout import is_night_name, time_in_name
 from airflow_rocprof.core.history.nights import Night, read_shard_results
@@ -15,7 +17,7 @@ from airflow_rocprof.core.history.sources import (
 )
 from airflow_rocprof.core.history.window import History, read_history
 from airflow_rocprof.core.model.device import DeviceKind
-from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, Manifest
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
 from airflow_rocprof.core.profiling.stored_results import fetch_results
 from airflow_rocprof.core.util.documents import read_document
@@ -51,18 +53,48 @@ def fetch_history(
     :param own: The run's package, which need not exist yet. The later packages beside it are left out.
     :param may_be_absent: As for ``find_sources``.
     """
+    if current.paired:
+        raise InputError(f"{own} is an A/B of two builds, which a history cannot judge. Use --paired.")
     sources, itself = find_sources(store, baseline, may_be_absent=may_be_absent), source_at(store, own)
     named = {source_at(store, given).location for given in flatten(baseline)}
     past = oldest_first(
         [each for each in sources if each.location in named or _is_past(each, itself)], itself
     )
-    if current.accepted and any(source.location == itself.location for source in sources):
-        past.append(itself)  # It is the normal now, so the same comparison turns green.
-    return read_history(current, past, window)
+    history = read_history(current, past, window)
+    is_listed = any(source.location == itself.location for source in sources)
+    joins = is_listed or any(_would_find(place, itself) for place in named)
+    # A nightly must be able to go on after its only packages were damaged. Its verdicts say so.
+    is_own_history = joins and all(source.name.endswith(PACKAGE_SUFFIX) for source in past)
+    if past and len(history.unreadable) == len(past) and not is_own_history:
+        raise _unreadable_baseline(history.unreadable)
+    if is_listed and (accepted := current.accepted_series()):
+        # These timings are the normal now, so the same comparison turns green.
+        timings = {series: current.timings[series] for series in accepted}
+        history.nights.append(dataclasses.replace(current, timings=timings))
+    return dataclasses.replace(
+        history,
+        notes=[*current.notes, *history.notes],
+        own=itself.location,
+        starts_here=joins and not past and not history.nights,
+    )
+
+
+def _would_find(baseline: str, own: Source) -> bool:
+    """Whether tomorrow's search of a folder, a results root or a pattern is going to find this run."""
+    folder = parent_of(own.location)
+    return baseline in (folder, parent_of(folder)) or fnmatchcase(own.location, baseline)
+
+
+def _unreadable_baseline(errors: list[InputError]) -> InputError:
+    if len(errors) == 1:
+        return errors[0]
+    return InputError(f"None of the baseline's {len(errors)} nights can be read. The latest: {errors[0]}")
 
 
 def _is_past(source: Source, own: Source) -> bool:
     """Only a run's key can tell that a package is this run's copy, or comes later in its history."""
+    if parent_of(source.location) == own.location:
+        return False  # One of this run's own shard results.
     if not time_in_name(own.name):
         return True
     is_beside = parent_of(source.location) == parent_of(own.location)

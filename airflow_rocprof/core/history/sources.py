@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,7 +14,8 @@ from pathlib import Path
 import msgspec
 
 from airflow_rocprof.core.history.layout import is_night_name, time_in_name
-from airflow_rocprof.core.history.nights import ACCEPTED_SUFFIX, Night, marker_of, read_night
+from airflow_rocprof.core.history.markers import ACCEPTED_SUFFIX, marker_of
+from airflow_rocprof.core.history.nights import Night, read_night
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
@@ -32,10 +33,14 @@ from airflow_rocprof.core.util.locations import (
 from airflow_rocprof.core.util.store import Store
 
 REQUESTS_AT_ONCE = 8
+_FILES_OF_A_NIGHT = {MANIFEST_FILE, RESULT_FILE, MEASUREMENTS_FILE}
 
 
 class _Dated(msgspec.Struct):
-    created_at: datetime
+    """A manifest has the one date, and a shard result the other."""
+
+    created_at: datetime | None = None
+    started_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Source:
     location: str
     fetch: Callable[[], Path]
     """Gives a local path with the marker, if any, beside it. Called only when the night is needed."""
+    fetch_marker: Callable[[], Path]
+    """Gives a local path for the marker alone. Nothing is there if the night has none."""
     by_name: bool = True
     """False for one that was found in a folder, where it may be of another benchmark."""
 
@@ -51,26 +58,45 @@ class Source:
         return posixpath.basename(self.location)
 
 
-def source_at(store: Store, location: Location, *, by_name: bool = True) -> Source:
-    """A package's own CSV stands for the package, so that its verdicts and its marker count."""
+def source_at(
+    store: Store, location: Location, *, by_name: bool = True, beside: Collection[str] | None = None
+) -> Source:
+    """A package's own CSV stands for the package, so that its verdicts and its marker count.
+
+    :param beside: The names in its folder, if they are known. They save asking a store for each marker.
+    """
     local = local_path(location)
     text = os.path.realpath(local) if local else str(location).rstrip("/")
     if name_of(text) == MEASUREMENTS_FILE and store.exists(join(parent_of(text), MANIFEST_FILE)):
         text = parent_of(text)
-    return Source(text, cache(lambda: Path(text) if local else _download(store, text)), by_name)
+    marker = text + ACCEPTED_SUFFIX
+    if local:
+        return Source(text, lambda: Path(text), lambda: Path(marker), by_name)
+
+    @cache
+    def fetch_marker() -> Path:
+        exists = store.exists(marker) if beside is None else name_of(marker) in beside
+        return store.fetch(marker) if exists else store.draft(marker)
+
+    return Source(text, cache(lambda: _download(store, text, fetch_marker())), fetch_marker, by_name)
 
 
-def _download(store: Store, uri: str) -> Path:
+def _download(store: Store, uri: str, marker: Path) -> Path:
     """Of a package, only what a comparison reads."""
     copy = store.draft(uri)
-    if names := store.list_names(uri):
+    names = store.list_names(uri)
+    if wanted := _FILES_OF_A_NIGHT.intersection(names):
         copy.mkdir()
-        for name in {MANIFEST_FILE, RESULT_FILE, MEASUREMENTS_FILE} & set(names):
+        for name in wanted:
             store.fetch(join(uri, name)).rename(copy / name)
+    elif names and is_night_name(name_of(uri)):
+        copy.mkdir()  # What is left of a package, which reading it will report.
+    elif names:
+        store.fetch(uri, lambda path: name_of(path) in _FILES_OF_A_NIGHT).rename(copy)
     elif store.exists(uri):
         store.fetch(uri).rename(copy)
-    if store.exists(uri + ACCEPTED_SUFFIX):
-        store.fetch(uri + ACCEPTED_SUFFIX).rename(marker_of(copy))
+    if marker.exists():
+        marker.rename(marker_of(copy))
     return copy
 
 
@@ -91,7 +117,7 @@ def find_sources(store: Store, baseline: Inputs, *, may_be_absent: bool = False)
             if _is_one_night(store, location):
                 sources.append(source_at(store, location))
             else:
-                sources += [source_at(store, night, by_name=False) for night in _nights_in(store, location)]
+                sources += _nights_in(store, location)
     return sources
 
 
@@ -102,17 +128,30 @@ def _is_one_night(store: Store, location: str) -> bool:
     return bool({MANIFEST_FILE, RESULT_FILE} & set(names)) if names else not store.place(location).is_dir()
 
 
-def _nights_in(store: Store, folder: str) -> list[str]:
-    """A results root, which has a folder per benchmark, must not pass for the history of a first run."""
-    if nights := [join(folder, name) for name in store.list_names(folder) if is_night_name(name)]:
-        return nights
+def _nights_in(store: Store, folder: str) -> list[Source]:
+    """Nights that lie deeper in a folder are found too, or it would pass for the history of a first run."""
+    names = store.list_names(folder)
+    if nights := [name for name in names if is_night_name(name)]:
+        beside = set(names)
+        return [source_at(store, join(folder, name), by_name=False, beside=beside) for name in nights]
+    # A results root has a folder for each benchmark.
     histories = sorted(
         {parent_of(package) for package in matches(store, join(folder, f"*/*{PACKAGE_SUFFIX}"))}
     )
     if len(histories) > 1:
         names = ", ".join(map(name_of, histories))
         raise InputError(f"{folder} holds the histories of several benchmarks. Name one of them: {names}.")
-    return _nights_in(store, histories[0]) if histories else []
+    if histories:
+        return _nights_in(store, histories[0])
+    return [source_at(store, night, by_name=False) for night in _unpackaged_nights(store, folder)]
+
+
+def _unpackaged_nights(store: Store, folder: str) -> list[str]:
+    """Of a folder for each night, which is a shard result, or holds several, or just their CSV."""
+    results = {parent_of(file) for file in matches(store, join(folder, "*", RESULT_FILE))}
+    runs = {parent_of(parent_of(file)) for file in matches(store, join(folder, "*", "*", RESULT_FILE))}
+    tables = matches(store, join(folder, "*", MEASUREMENTS_FILE))
+    return sorted({*results, *runs, *(table for table in tables if parent_of(table) not in results)})
 
 
 def earlier_packages(store: Store, history_folder: Location, before: Location | None = None) -> list[str]:
@@ -172,7 +211,10 @@ def date_of(source: Source) -> datetime | None:
     if named := time_in_name(source.name):
         return named
     try:
-        content = (source.fetch() / MANIFEST_FILE).read_bytes()
-        return msgspec.json.decode(content, type=_Dated).created_at.astimezone(UTC)
+        folder = source.fetch()
+        file = folder / (MANIFEST_FILE if (folder / MANIFEST_FILE).exists() else RESULT_FILE)
+        dates = msgspec.json.decode(file.read_bytes(), type=_Dated)
     except (OSError, InputError, msgspec.DecodeError):
         return None  # A CSV, or a damaged package that reading it will report.
+    date = dates.created_at or dates.started_at
+    return date.astimezone(UTC) if date else None

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from airflow_rocprof.core.history.markers import read_marker
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.sources import Source, read_source
-from airflow_rocprof.core.model.manifest import PACKAGE_SUFFIX
 from airflow_rocprof.core.model.timings import Series, Setup
 from airflow_rocprof.core.util.errors import InputError
 
@@ -18,42 +18,57 @@ class History:
     other_setups: list[Setup] = field(default_factory=list)
     """Those of the nights that were passed over as not comparable."""
     notes: list[str] = field(default_factory=list)
+    unreadable: list[InputError] = field(default_factory=list)
+    """Why each damaged night was skipped."""
+    own: str = ""
+    """The location of the run whose history this is."""
+    starts_here: bool = False
+    """True if there is no earlier night, and that run is going to be the first."""
 
 
 class _Window:
     """Takes the nights of one setup, newest first, and knows when they are enough.
 
-    A night that stays out of a shape's baseline does not count for that shape. So the window reaches back
-    to before a regression, however long it has lasted.
+    A night in which a series regressed, or was missing, is no part of its baseline. So the window reaches
+    back to before that, unless the night's verdict can stand in for the nights before it.
     """
 
-    def __init__(self, length: int) -> None:
+    def __init__(self, length: int, *, trust_verdicts: bool) -> None:
         self._length = length
+        self._trust_verdicts = trust_verdicts
         self._nights = 0
         self._judged_nights = 0
+        self._has_accepted_night = False
         self._good_nights: Counter[Series] = Counter()
         self._wanted: dict[Series, int] = {}
         self._accepted: set[Series] = set()
+        self.first_bad: dict[Series, str] = {}
+        """For each regression that nobody has accepted so far, the name of the night in which it began."""
 
     def add(self, night: Night, measured: set[Series], absent: set[Series]) -> None:
         self._nights += 1
         self._judged_nights += night.exceptions is not None
-        if night.accepted:
-            self._accepted |= measured
+        self._has_accepted_night |= night.accepted
         held_back = {
-            series: entry.nights
+            series: entry
             for series, entry in (night.exceptions or {}).items()
             if entry.verdict != "improved" and (series in measured or series in absent)
         }
-        for series, nights_before in held_back.items():
-            self._wanted[series] = min(self._length, self._good_nights[series] + nights_before)
+        for series, entry in held_back.items():
+            if entry.first_bad and series not in self._accepted:
+                self.first_bad[series] = entry.first_bad.name
+            if not (self._trust_verdicts and (entry.first_bad or entry.verdict == "missing")):
+                self._wanted[series] = min(self._length, self._good_nights[series] + entry.nights)
         self._good_nights.update(measured - held_back.keys())
+        for series in measured.intersection(night.accepted_series()):
+            self._accepted.add(series)
+            self.first_bad.pop(series, None)
 
     @property
     def full(self) -> bool:
         # Only the nights before it can tell whether a night without stored verdicts was a regression.
-        anchored = self._judged_nights >= self._length or self._accepted
-        if self._nights < self._length or not anchored:
+        is_anchored = self._judged_nights >= self._length or self._has_accepted_night
+        if self._nights < self._length or not is_anchored:
             return False
         return all(
             series in self._accepted or self._good_nights[series] >= wanted
@@ -63,39 +78,74 @@ class _Window:
 
 def read_history(current: Night, sources: Sequence[Source], window: int) -> History:
     """The nights of ``sources``, which come oldest first, that the verdicts on ``current`` depend on."""
-    windows = {setup: _Window(window) for setup in current.setups()}
+    windows = {setup: _Window(window, trust_verdicts=True) for setup in current.setups()}
     shapes = {*(series.shape for series in current.timings), *(current.missing or ())}
-    nights: list[Night] = []
-    notes = []
-    other_setups: dict[Setup, None] = {}
-    for source in reversed(sources):
-        if all(each.full for each in windows.values()) and (windows or len(nights) >= window):
-            break
-        try:
-            night = read_source(source)
-        except InputError as error:
-            if len(sources) == 1 and source.by_name and not source.name.endswith(PACKAGE_SUFFIX):
-                raise  # The user named the wrong file, and a green first run would hide that.
-            notes.append(f"Skipped {source.name}: {error}")
+    history = History()
+    reach_back_to = len(sources)
+    for place in reversed(range(len(sources))):
+        if windows:
+            has_enough = all(each.full for each in windows.values())
+        else:  # Tonight has no timings, and the history only says what is missing.
+            has_enough = len(history.nights) >= window
+        if has_enough and place < reach_back_to:
+            first_bad = {series: name for each in windows.values() for series, name in each.first_bad.items()}
+            if (accepted := _late_acceptance(sources, place, first_bad)) is None:
+                break
+            reach_back_to = accepted
+        if not (night := _read_or_skip(sources[place], current, history)):
             continue
-        if not source.by_name and current.benchmark and night.benchmark not in (None, current.benchmark):
-            notes.append(f"Skipped {source.name}: it is of the benchmark {night.benchmark}.")
-            continue
-        comparable = not windows
         for setup, measured, absent in _by_setup(night):
             if setup not in windows:
-                other_setups[setup] = None
-                continue
-            comparable = True
-            if shared := {series for series in measured if series.shape in shapes}:
+                if setup not in history.other_setups:
+                    history.other_setups.append(setup)
+            elif shared := {series for series in measured if series.shape in shapes}:
                 windows[setup].add(night, shared, absent)
-        if comparable:
-            nights.append(night)
-    return History(nights[::-1], list(other_setups), notes)
+        if not windows or not windows.keys().isdisjoint(night.setups()):
+            history.nights.append(night)
+    history.nights.reverse()
+    return history
+
+
+def _read_or_skip(source: Source, current: Night, history: History) -> Night | None:
+    """The night, if it belongs in the history. Otherwise a note says why not."""
+    try:
+        night = read_source(source)
+    except InputError as error:
+        history.unreadable.append(error)
+        history.notes.append(f"Skipped {source.name}: {error}")
+        return None
+    if not source.by_name and current.benchmark and night.benchmark not in (None, current.benchmark):
+        history.notes.append(f"Skipped {source.name}: it is of the benchmark {night.benchmark}.")
+        return None
+    if night.paired:
+        history.notes.append(f"Skipped {source.name}: it is an A/B of two builds, and no night.")
+        return None
+    history.notes.extend(night.notes)
+    return night
+
+
+def _late_acceptance(sources: Sequence[Source], start: int, first_bad: dict[Series, str]) -> int | None:
+    """The place, from ``start`` back, of a night that accepts one of the regressions that we have read of.
+
+    Such a night was accepted after the later ones had been judged. Only markers are read to find it.
+    """
+    places = {source.name: place for place, source in enumerate(sources)}
+    began = {str(series.shape): places.get(name, 0) for series, name in first_bad.items()}
+    for place in range(start, min(began.values(), default=len(sources)) - 1, -1):
+        try:
+            acceptance = read_marker(sources[place].fetch_marker())
+        except InputError:
+            continue  # A damaged marker accepts nothing.
+        if not acceptance:
+            continue
+        slow_then = {shape for shape, first_place in began.items() if first_place <= place}
+        if slow_then.intersection(acceptance.shapes or slow_then):
+            return place
+    return None
 
 
 def needed_sources(sources: Sequence[Source], window: int) -> list[Source]:
-    """Those that a later run may read, whichever of the history's setups it uses."""
+    """Those that a later verdict may rest on, whichever of the history's setups it uses."""
     windows: dict[Setup, _Window] = {}
     needed = []
     for source in reversed(sources):
@@ -106,8 +156,9 @@ def needed_sources(sources: Sequence[Source], window: int) -> list[Source]:
             if not windows or not all(each.full for each in windows.values()):
                 needed.append(source)
             continue
-        for setup, measured, absent in _by_setup(night):
-            if not (each := windows.setdefault(setup, _Window(window))).full:
+        for setup, measured, absent in () if night.paired else _by_setup(night):
+            each = windows.setdefault(setup, _Window(window, trust_verdicts=False))
+            if not each.full:
                 each.add(night, measured, absent)
                 needed.append(source)
     return needed

@@ -1,0 +1,119 @@
+"""The verdicts of one night's series: judged, judged again after a second measurement, and explained."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from airflow_rocprof.core.compare.baseline import Baseline
+from airflow_rocprof.core.compare.causes import what_changed
+from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.timings import Series
+from airflow_rocprof.core.model.verdicts import PLOTTED_SHAPES, ShapeVerdict
+
+NIGHTS_FOR_OWN_NOISE = 5
+_WORSENED = "slower again in"
+
+
+class ShapeVerdicts:
+    """``series`` are those that the night measured, and those that it misses."""
+
+    def __init__(self, series: Sequence[Series], current: Night, baseline: Baseline) -> None:
+        self._current, self._baseline = current, baseline
+        self._yardstick = baseline.yardstick(baseline.times_of(current))
+        noise = self._yardstick.noise.typical()
+        self.entries = {each: self._unjudged(each, noise[baseline.rows[each]]) for each in series}
+        self._judge({each: timing.ns for each, timing in current.timings.items()}, measured_twice=False)
+
+    def apply_rechecks(self, rechecks: Sequence[Night]) -> set[Series]:
+        """Judge the suspects again by the better of their times. Returns those that another card confirmed."""
+        first = self._current
+        suspects = {series: entry for series, entry in self.entries.items() if entry.is_suspect}
+        second = {series: night for night in rechecks for series in night.timings if series in suspects}
+        failed = {shape for night in rechecks for shape in night.missing or ()}
+        better = {}
+        for series, entry in suspects.items():
+            if series in second:
+                entry.first_ns, entry.second_ns = first.timings[series].ns, second[series].timings[series].ns
+                better[series] = min(entry.first_ns, entry.second_ns)
+            elif series.shape in failed:
+                entry.recheck = "failed"
+        if better:
+            self._judge(better, measured_twice=True)
+        slow_elsewhere = set()
+        for series, night in second.items():
+            confirmed = suspects[series].verdict == "regressed"
+            suspects[series].recheck = "confirmed" if confirmed else "cleared"
+            if confirmed and night.card_of(night.timings[series]) != first.card_of(first.timings[series]):
+                slow_elsewhere.add(series)
+        return slow_elsewhere
+
+    def explain(self) -> None:
+        """Add causes to the series that moved, and their history to those that most deserve a plot."""
+        moved = [
+            (series, entry)
+            for series, entry in self.entries.items()
+            if entry.verdict in ("regressed", "improved", "noisy") or entry.recheck
+        ]
+        moved.sort(key=lambda item: _plot_rank(item[1]))
+        for series, entry in moved[:PLOTTED_SHAPES]:
+            entry.history = tuple(map(_rounded, self._baseline.recent_ns(series)))
+        for series, entry in moved:
+            if entry.verdict == "regressed" and entry.baseline_ns:
+                self._baseline.onset_of(series, self._current, entry.baseline_ns).store_in(entry)
+                if series in self._baseline.onsets and not entry.standing:
+                    self._explain_worsening(series, entry)
+            elif entry.verdict == "improved" and (before := self._baseline.last_normal_night(series)):
+                entry.causes = tuple(what_changed(series, before, self._current))
+
+    def _explain_worsening(self, series: Series, entry: ShapeVerdict) -> None:
+        last_night = next(self._baseline.nights_of(series))
+        tonight = (f"{_WORSENED} {self._current.label}", *what_changed(series, last_night, self._current))
+        earlier = (cause for cause in entry.causes if not cause.startswith(_WORSENED))
+        entry.causes = tuple(dict.fromkeys((*tonight, *earlier)))
+
+    def _unjudged(self, series: Series, noise: float) -> ShapeVerdict:
+        """An entry with its baseline filled in. It is new or missing until it is judged."""
+        row, timing = self._baseline.rows[series], self._current.timings.get(series)
+        nights = int(self._yardstick.nights[row])
+        return ShapeVerdict(
+            shape=series.shape,
+            verdict="new" if timing else "missing",
+            noise=round(float(noise), 5) if nights else None,
+            nights=nights,
+            ns=timing.ns if timing else None,
+            baseline_ns=_rounded(math.exp(self._yardstick.level[row])) if nights else None,
+            device_model=series.setup.device_model,
+            method=series.setup.method,
+            call_count=timing.call_count if timing else None,
+        )
+
+    def _judge(self, times: Mapping[Series, float], *, measured_twice: bool) -> None:
+        """Set the verdict of those series that have a time here, and a baseline."""
+        logs = np.log([times.get(series, math.nan) for series in self._baseline.rows])
+        found = self._yardstick.judge(logs, measured_twice=measured_twice)
+        for series, ns in times.items():
+            entry, row = self.entries[series], self._baseline.rows[series]
+            if not entry.nights:
+                continue
+            entry.ns, entry.baseline_ns = ns, _rounded(math.exp(found.level[row]))
+            entry.change = round(ns / entry.baseline_ns - 1, 6)
+            entry.weak = entry.nights < NIGHTS_FOR_OWN_NOISE
+            entry.unconfirmed = bool(found.unconfirmed[row])
+            entry.standing = bool(found.standing[row])
+            if found.slower[row]:
+                entry.verdict = "regressed"
+            elif found.faster[row]:
+                entry.verdict = "improved"
+            else:
+                entry.verdict = "noisy" if abs(entry.change) >= self._yardstick.min_change else "unchanged"
+
+
+def _plot_rank(entry: ShapeVerdict) -> tuple[bool, bool, float]:
+    """The regressed first and the noisy last, each by the size of the change."""
+    return entry.verdict != "regressed", entry.verdict == "noisy", -abs(entry.change or 0)
+
+
+def _rounded(ns: float) -> float:
+    """Without the digits that the way through a logarithm made up."""
+    return float(f"{ns:.10g}")

@@ -1,0 +1,127 @@
+"""Falsely red nights, and injected slowdowns found, on recorded GPU histories. Nothing is measured twice."""
+
+import csv
+from collections import defaultdict
+
+import numpy as np
+
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.compare.judge import replay
+from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.measurements import Measurement
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.timings import nightly_timings
+from tests.benchmarks.rivals import Otava, conbench
+from tests.support import recorded
+
+HISTORIES = ("cudajl_rtx2070", "flydsl_mi325", "flydsl_mi355")
+FIRST_SCORED, LAST_LEFT_OUT = 10, 7
+AROUND = 5
+TOLERANCE = 0.02
+STRETCH, BEFORE_INJECTION = 40, 20
+INJECTIONS = {
+    "10% steps": np.full(3, 1.1),
+    "5% steps": np.full(3, 1.05),
+    "drifts": 1.005 ** np.arange(1, 21),
+}
+"""The factor for each of the nights within which it must be found."""
+FALSE = "falsely red"
+
+
+def read_table(name):
+    by_series = defaultdict(dict)
+    with recorded(f"histories/{name}.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            by_series[row["series"]][int(row["night"])] = float(row["ns"])
+    return np.array([[times[night] for night in sorted(times)] for times in by_series.values()])
+
+
+def ours(tables, start):
+    results = []
+    for table in tables:
+        shapes = [Shape("s", 0, 0, row + 1, 1, 1, 1) for row in range(len(table))]
+        nights = [Night(timings=nightly_timings(map(Measurement, shapes, ns))) for ns in table.T.tolist()]
+        baselines = [
+            [entry.baseline_ns if entry.verdict == "regressed" else np.nan for entry in comparison.verdicts]
+            for comparison in replay(nights, Criteria())
+        ]
+        results.append(np.array(baselines).T)
+    return results
+
+
+def falsely_red(rule, table):
+    """For each scored night, whether it has an alarm that the nights around it do not bear out."""
+    (baselines,) = rule([table[:, :-LAST_LEFT_OUT]], FIRST_SCORED)
+    nights = []
+    for night in range(FIRST_SCORED, baselines.shape[1]):
+        before = np.median(table[:, night - AROUND : night], axis=1)
+        after = np.median(table[:, night + 1 : night + 1 + AROUND], axis=1)
+        nights.append(any(np.maximum(before, after) < (1 + TOLERANCE) * baselines[:, night]))
+    return nights
+
+
+def stretches(table):
+    """Each stretch of nights with its steady series, whose two halves have about the same median."""
+    for start in range(0, table.shape[1] - STRETCH + 1, BEFORE_INJECTION):
+        stretch = table[:, start : start + STRETCH]
+        first, second = (np.median(half, axis=1) for half in np.hsplit(stretch, [BEFORE_INJECTION]))
+        yield stretch, np.flatnonzero(np.abs(second / first - 1) < TOLERANCE)
+
+
+def found_injections(rule, table):
+    """For each kind of injection and each steady series, whether it caused an alarm that was not there."""
+
+    def alarms(tables, chosen):
+        if rule is ours:
+            results = [result[rows] for result, rows in zip(ours(tables, 0), chosen, strict=True)]
+        else:  # The others judge each series alone, and so need not see the rest.
+            results = rule([each[rows] for each, rows in zip(tables, chosen, strict=True)], BEFORE_INJECTION)
+        return [np.isfinite(result[:, BEFORE_INJECTION:]) for result in results]
+
+    plain, steady = zip(*((each, rows) for each, rows in stretches(table) if len(rows) >= 4), strict=True)
+    anyway = alarms(plain, steady)
+    found = defaultdict(list)
+    for kind, factors in INJECTIONS.items():
+        for quarter in range(4):
+            chosen = [rows[quarter::4] for rows in steady]
+            changed = [stretch[:, : BEFORE_INJECTION + len(factors)].copy() for stretch in plain]
+            for stretch, rows in zip(changed, chosen, strict=True):
+                stretch[rows, BEFORE_INJECTION:] *= factors
+            for with_it, without in zip(alarms(changed, chosen), anyway, strict=True):
+                found[kind] += list((with_it & ~without[quarter::4, : len(factors)]).any(axis=1))
+    return found
+
+
+def score(label, rule):
+    """Print each history's shares, and return the pooled ones."""
+    columns = [FALSE, *INJECTIONS]
+    print(f"\n{label:<16}", *(f"{column:>16}" for column in columns))
+    outcomes = {}
+    for name in HISTORIES:
+        table = read_table(name)
+        outcomes[name] = {FALSE: falsely_red(rule, table), **found_injections(rule, table)}
+    pooled = {column: [hit for each in outcomes.values() for hit in each[column]] for column in columns}
+    for name, hits in (outcomes | {"pooled": pooled}).items():
+        print(f"{name:<16}", *(f"{np.mean(hits[c]):>9.1%} of {len(hits[c]):>3}" for c in columns))
+    return {column: np.mean(hits) for column, hits in pooled.items()}
+
+
+def test_our_verdicts_meet_their_targets():
+    shares = score("ours", ours)
+
+    assert shares[FALSE] <= 0.05
+    assert shares["10% steps"] >= 0.88
+    assert shares["5% steps"] >= 0.60
+    assert shares["drifts"] >= 0.85
+
+
+def test_conbench_is_scored_alike():
+    shares = score("Conbench's rule", conbench)
+
+    assert shares["10% steps"] > max(shares["5% steps"], 0.5), "A rival that finds so little is miswired."
+
+
+def test_otava_is_scored_alike(tmp_path):
+    shares = score("Apache Otava", Otava(tmp_path / "otava"))
+
+    assert shares["10% steps"] > max(shares["5% steps"], 0.5), "A rival that finds so little is miswired."
