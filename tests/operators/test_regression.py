@@ -10,6 +10,7 @@ def test_alone_it_fails_without_a_retry_or_only_warns(run_dag, tmp_path):
     history = Nightly(tmp_path / "gemms")
     history.run()
     write_measurements(rows({3: 1.2, 5: 1.6}), tmp_path / "slow.csv")
+    write_measurements(rows(method="tensile+rocprofv3"), tmp_path / "other.csv")
 
     run = run_dag(f"""
         from airflow.sdk import DAG
@@ -19,6 +20,8 @@ def test_alone_it_fails_without_a_retry_or_only_warns(run_dag, tmp_path):
         with DAG(DAG_ID, params={{"folder": {str(tmp_path)!r}}}, default_args={{"retries": 2}}) as dag:
             RegressionCheckOperator(task_id="strict", out={str(tmp_path / "verdicts.json")!r}, **arguments)
             RegressionCheckOperator(task_id="lenient", on_regression="warn", min_change=0.3, **arguments)
+            RegressionCheckOperator(task_id="other_method", strict=True, baseline=arguments["baseline"],
+                current={str(tmp_path / "other.csv")!r})
     """)
 
     assert (run.states("strict"), run.column("try_number", "strict")) == (["failed"], [1])
@@ -28,6 +31,7 @@ def test_alone_it_fails_without_a_retry_or_only_warns(run_dag, tmp_path):
     assert len(json.loads((tmp_path / "verdicts.json").read_text())["verdicts"]) == 12
     assert run.states("lenient") == ["success"]
     assert run.xcom("lenient")["counts"]["regressed"] == 1
+    assert run.xcom("other_method", "error").startswith("NOT COMPARED: 12 of 12 shapes.")
 
 
 def test_reading_nights_does_not_import_numpy():

@@ -11,7 +11,7 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
 from airflow_rocprof.storage.workspace import Workspace
-from tests.nights import Nightly, package_name, rows, write_package
+from tests.nights import SHAPES, Nightly, package_name, places, rows, write_package
 from tests.support import ROOT
 
 NAME = package_name(0)
@@ -28,6 +28,18 @@ def test_triggering_the_dag_with_a_name_makes_that_night_the_new_normal(run_dag,
     assert run.xcom("accept") == f"{history.packages[1]}.accepted"
     assert json.loads(Path(run.xcom("accept")).read_text())["reason"] == "ok"
     assert history.run({0: 1.5}).passed
+
+
+def test_the_form_can_name_single_shapes(run_dag, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__ROCPROF__RESULTS_ROOT", str(tmp_path))
+    history = Nightly(tmp_path / "gemms")
+    history.run()
+    history.run(slow := {0: 1.5, 1: 1.5})
+
+    form = {"package": package_name(1), "shapes": [str(SHAPES[0]), ""]}
+    run_dag(ROOT / "dags" / "rocprof_accept.py", run_conf=form)
+
+    assert places(history.run(slow), "regressed") == [1]
 
 
 def test_a_package_is_found_by_its_name_its_path_or_its_location(tmp_path):

@@ -26,7 +26,7 @@ class ShapeVerdicts:
         self._judge({each: timing.ns for each, timing in current.timings.items()}, measured_twice=False)
 
     def apply_rechecks(self, rechecks: Sequence[Night]) -> set[Series]:
-        """Judge the suspects again by the better of their times. Returns those that another card confirmed."""
+        """Judge the suspects by the better of their times. Returns those that another card confirmed."""
         first = self._current
         suspects = {series: entry for series, entry in self.entries.items() if entry.is_suspect}
         second = {series: night for night in rechecks for series in night.timings if series in suspects}

@@ -83,9 +83,8 @@ def read_history(current: Night, sources: Sequence[Source], window: int) -> Hist
     history = History()
     reach_back_to = len(sources)
     for place in reversed(range(len(sources))):
-        if windows:
-            has_enough = all(each.full for each in windows.values())
-        else:  # Tonight has no timings, and the history only says what is missing.
+        has_enough = all(each.full for each in windows.values())
+        if not windows:  # Tonight has no timings, and the history only says what is missing.
             has_enough = len(history.nights) >= window
         if has_enough and place < reach_back_to:
             first_bad = {series: name for each in windows.values() for series, name in each.first_bad.items()}

@@ -126,3 +126,13 @@ def test_a_results_root_and_its_patterns_give_the_same_history_anywhere(
     )
 
     assert [list(each.timings.values()) for each in history.nights] == [rows(seed=0), rows(seed=1)]
+
+
+def test_dated_runs_of_shard_results_and_their_markers_are_read_anywhere(tmp_path, publish, workspace):
+    for day in (1, 2):
+        write_result(tmp_path / "past" / f"day{day}" / "gemms_00", rows(seed=day))
+    accept(LOCAL, tmp_path / "past" / "day2")
+
+    history = fetch_history(workspace, publish(tmp_path / "past"), night(rows()), own="x", window=5)
+
+    assert [(each.label.name, each.accepted) for each in history.nights] == [("day1", False), ("day2", True)]
