@@ -10,7 +10,7 @@ from airflow_rocprof.core.compare.judge import replay
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
-from airflow_rocprof.core.model.timings import nightly_timings
+from airflow_rocprof.core.model.timings import Series, Setup
 from tests.benchmarks.rivals import Otava, conbench
 from tests.support import recorded
 
@@ -36,17 +36,39 @@ def read_table(name):
     return np.array([[times[night] for night in sorted(times)] for times in by_series.values()])
 
 
-def ours(tables, start):
-    results = []
-    for table in tables:
-        shapes = [Shape("s", 0, 0, row + 1, 1, 1, 1) for row in range(len(table))]
-        nights = [Night(timings=nightly_timings(map(Measurement, shapes, ns))) for ns in table.T.tolist()]
+class Ours:
+    """The nights before the first to judge keep their verdicts, as packages do. The later ones are bare."""
+
+    def __init__(self):
+        self._stored = {}
+
+    def __call__(self, tables, start):
+        return [self._baselines(table, start) for table in tables]
+
+    def _baselines(self, table, start):
+        nights = self._earlier(table[:, :start]) + as_nights(table[:, start:])
         baselines = [
             [entry.baseline_ns if entry.verdict == "regressed" else np.nan for entry in comparison.verdicts]
             for comparison in replay(nights, Criteria())
         ]
-        results.append(np.array(baselines).T)
-    return results
+        return np.array(baselines).T
+
+    def _earlier(self, table):
+        if (key := table.tobytes()) not in self._stored:
+            nights = as_nights(table)
+            judged = zip(nights, replay(nights, Criteria()), strict=True)
+            self._stored[key] = [night.with_verdicts(comparison.verdicts) for night, comparison in judged]
+        return self._stored[key]
+
+
+def as_nights(table):
+    every_series = [Series(Shape("s", 0, 0, row + 1, 1, 1, 1), Setup("", "")) for row in range(len(table))]
+    return [
+        Night(
+            timings={each: Measurement(each.shape, ns) for each, ns in zip(every_series, times, strict=True)}
+        )
+        for times in table.T.tolist()
+    ]
 
 
 def falsely_red(rule, table):
@@ -72,8 +94,9 @@ def found_injections(rule, table):
     """For each kind of injection and each steady series, whether it caused an alarm that was not there."""
 
     def alarms(tables, chosen):
-        if rule is ours:
-            results = [result[rows] for result, rows in zip(ours(tables, 0), chosen, strict=True)]
+        if isinstance(rule, Ours):
+            of_all = rule(tables, BEFORE_INJECTION)
+            results = [result[rows] for result, rows in zip(of_all, chosen, strict=True)]
         else:  # The others judge each series alone, and so need not see the rest.
             results = rule([each[rows] for each, rows in zip(tables, chosen, strict=True)], BEFORE_INJECTION)
         return [np.isfinite(result[:, BEFORE_INJECTION:]) for result in results]
@@ -102,12 +125,12 @@ def score(label, rule):
         outcomes[name] = {FALSE: falsely_red(rule, table), **found_injections(rule, table)}
     pooled = {column: [hit for each in outcomes.values() for hit in each[column]] for column in columns}
     for name, hits in (outcomes | {"pooled": pooled}).items():
-        print(f"{name:<16}", *(f"{np.mean(hits[c]):>9.1%} of {len(hits[c]):>3}" for c in columns))
+        print(f"{name:<16}", *(f"{np.mean(hits[c]):>9.1%} of {len(hits[c]):>3}" for c in columns), flush=True)
     return {column: np.mean(hits) for column, hits in pooled.items()}
 
 
 def test_our_verdicts_meet_their_targets():
-    shares = score("ours", ours)
+    shares = score("ours", Ours())
 
     assert shares[FALSE] <= 0.05
     assert shares["10% steps"] >= 0.88

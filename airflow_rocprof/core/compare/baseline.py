@@ -69,13 +69,14 @@ class Baseline:
         """It holds until the next night is added."""
         return Yardstick(self._past, tonight, list(self._peers()), self._min_change)
 
-    def add(self, night: Night) -> None:
+    def add(self, night: Night, yardstick: Yardstick | None = None) -> None:
+        """``yardstick`` saves making it again, if the night has just been judged by it."""
         times = self.times_of(night)
         measured = np.isfinite(times)
         accepted = np.zeros_like(measured)
         accepted[[self.rows[series] for series in night.accepted_series() if series in self.rows]] = True
         if night.exceptions is None:
-            judgement = self.yardstick(times).judge(times)
+            judgement = (yardstick or self.yardstick(times)).judge(times)
             slower, faster, level = judgement.slower, judgement.faster, judgement.level
         else:
             slower, faster, level = self._recall_verdicts(night, times)

@@ -39,14 +39,15 @@ def replay(nights: Sequence[Night], criteria: Criteria) -> Iterator[Comparison]:
     for number, night in enumerate(nights):
         history = History(list(nights[max(0, number - criteria.window) : number]))
         series = _series_of(night, history.nights, criteria)
-        if night.exceptions is not None:
-            yield Comparison(verdicts=list(night.verdicts))
-        elif series:
-            yield _compare(night, ShapeVerdicts(series, night, baseline), history, criteria, ())
-        else:
+        if not series:
             yield _without_timings(history, criteria)
-        if series:
+        elif night.exceptions is not None:
+            yield Comparison(verdicts=list(night.verdicts))
             baseline.add(night)
+        else:
+            verdicts = ShapeVerdicts(series, night, baseline)
+            yield _compare(night, verdicts, history, criteria, ())
+            baseline.add(night, verdicts.yardstick)
 
 
 def _series_of(night: Night, earlier: Sequence[Night], criteria: Criteria) -> list[Series]:

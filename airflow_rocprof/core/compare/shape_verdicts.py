@@ -20,8 +20,8 @@ class ShapeVerdicts:
 
     def __init__(self, series: Sequence[Series], current: Night, baseline: Baseline) -> None:
         self._current, self._baseline = current, baseline
-        self._yardstick = baseline.yardstick(baseline.times_of(current))
-        noise = self._yardstick.noise.typical()
+        self.yardstick = baseline.yardstick(baseline.times_of(current))
+        noise = self.yardstick.noise.typical()
         self.entries = {each: self._unjudged(each, noise[baseline.rows[each]]) for each in series}
         self._judge({each: timing.ns for each, timing in current.timings.items()}, measured_twice=False)
 
@@ -75,14 +75,14 @@ class ShapeVerdicts:
     def _unjudged(self, series: Series, noise: float) -> ShapeVerdict:
         """An entry with its baseline filled in. It is new or missing until it is judged."""
         row, timing = self._baseline.rows[series], self._current.timings.get(series)
-        nights = int(self._yardstick.nights[row])
+        nights = int(self.yardstick.nights[row])
         return ShapeVerdict(
             shape=series.shape,
             verdict="new" if timing else "missing",
             noise=round(float(noise), 5) if nights else None,
             nights=nights,
             ns=timing.ns if timing else None,
-            baseline_ns=_rounded(math.exp(self._yardstick.level[row])) if nights else None,
+            baseline_ns=_rounded(math.exp(self.yardstick.level[row])) if nights else None,
             device_model=series.setup.device_model,
             method=series.setup.method,
             call_count=timing.call_count if timing else None,
@@ -91,7 +91,7 @@ class ShapeVerdicts:
     def _judge(self, times: Mapping[Series, float], *, measured_twice: bool) -> None:
         """Set the verdict of those series that have a time here, and a baseline."""
         logs = np.log([times.get(series, math.nan) for series in self._baseline.rows])
-        found = self._yardstick.judge(logs, measured_twice=measured_twice)
+        found = self.yardstick.judge(logs, measured_twice=measured_twice)
         for series, ns in times.items():
             entry, row = self.entries[series], self._baseline.rows[series]
             if not entry.nights:
@@ -106,7 +106,7 @@ class ShapeVerdicts:
             elif found.faster[row]:
                 entry.verdict = "improved"
             else:
-                entry.verdict = "noisy" if abs(entry.change) >= self._yardstick.min_change else "unchanged"
+                entry.verdict = "noisy" if abs(entry.change) >= self.yardstick.min_change else "unchanged"
 
 
 def _plot_rank(entry: ShapeVerdict) -> tuple[bool, bool, float]:

@@ -40,7 +40,7 @@ class Night:
     verdicts: Sequence[ShapeVerdict] = ()
     """Those that were stored with it."""
     exceptions: Mapping[Series, ShapeVerdict] | None = None
-    """The stored verdicts that are regressed, improved or missing. None if the night was never judged."""
+    """Those of them that are regressed, improved or missing. None if the night was never judged."""
     accepted: bool = False
     accepted_shapes: Collection[str] = ()
     """Those that were accepted one by one, as messages print them."""
@@ -52,6 +52,14 @@ class Night:
     def setups(self) -> list[Setup]:
         """The most used first."""
         return [setup for setup, _ in Counter(series.setup for series in self.timings).most_common()]
+
+    def with_verdicts(self, verdicts: Sequence[ShapeVerdict]) -> "Night":
+        exceptions = {
+            series_of(entry): entry
+            for entry in verdicts
+            if entry.verdict in ("regressed", "improved", "missing")
+        }
+        return dataclasses.replace(self, verdicts=verdicts, exceptions=exceptions)
 
     def named(self, name: str) -> "Night":
         label = replace(self.label, name=name, time=time_in_name(name) or self.label.time)
@@ -101,22 +109,19 @@ def _read_package(path: Path) -> Night:
     rows = read_measurements(path)
     _check_measurements(path, manifest)
     missing = list(dict.fromkeys(entry.shape for entry in manifest.missing))
-    verdicts = manifest.comparison.verdicts if manifest.comparison else []
-    exceptions = {series_of(e): e for e in verdicts if e.verdict in ("regressed", "improved", "missing")}
     shards = {
         record.name: record.result for record in manifest.shards if record.result and not record.recheck
     }
     label = _label(shards.values(), rows)
-    return Night(
+    night = Night(
         timings=package_timings(rows, manifest),
         missing=missing if manifest.benchmark or manifest.shards else None,
         shards=shards,
         benchmark=manifest.benchmark.name if manifest.benchmark else None,
-        verdicts=verdicts,
-        exceptions=exceptions if manifest.comparison else None,
         label=replace(label, time=manifest.created_at, labels=label.labels | manifest.labels),
         paired=bool(manifest.comparison and manifest.comparison.paired) or _took_turns(shards.values(), rows),
     )
+    return night.with_verdicts(manifest.comparison.verdicts) if manifest.comparison else night
 
 
 def read_shard_results(folders: Sequence[Path], plan_dir: Path | None = None) -> Night:
