@@ -80,9 +80,11 @@ def test_a_drift_is_found_and_does_not_become_normal(noise):
 
 
 def test_a_step_that_one_night_cannot_prove_is_found_later():
-    verdicts = [last_of([{}] * 20 + [{0: 1.06}] * count, noise=0.02).verdicts[0].verdict for count in (1, 5)]
+    history = nights([{}] * 20, noise=0.02) + nights([{0: 1.07}] * 3, noise=0)
 
-    assert verdicts == ["noisy", "regressed"]
+    verdicts = [comparison.verdicts[0].verdict for comparison in replay(history, Criteria())][20:]
+
+    assert verdicts == ["noisy", "noisy", "regressed"]
 
 
 def test_an_old_regression_keeps_its_date_and_does_not_hide_a_new_one(run):
