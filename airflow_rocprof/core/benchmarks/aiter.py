@@ -30,7 +30,8 @@ def is_aiter_header(line: str) -> bool:
     plain = set(map(plain_name, names))
     if any(_meaning(name, names) in ABOUT_BLAS_OPERANDS for name in names):
         return False
-    return bool(plain & _TELLTALES) or {"M", "N", "K", "bias", "dtype"} <= set(names)
+    is_early_form = {"M", "N", "K", "bias"} <= set(names) and bool(plain & {"dtype", "outdtype"})
+    return is_early_form or bool(plain & _TELLTALES)
 
 
 def read_aiter(lines: Iterator[str], path: Path, assumptions: Assumptions) -> GemmList:

@@ -1,6 +1,6 @@
 """Several lists of GEMMs as one benchmark, such as a log from each rank of a server."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from airflow_rocprof.core.benchmarks.gemm_list import Call, CallTally, GemmList
@@ -8,7 +8,7 @@ from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
 
 
-def combine(lists: Mapping[Path, GemmList]) -> GemmList:
+def combine(lists: Mapping[Path, GemmList], without_gemms: Sequence[str]) -> GemmList:
     """Add up the calls. Logs of one library stay a log, and any other mix becomes a CSV."""
     file_of_format = {each.format: path for path, each in lists.items()}
     if {"hipblaslt", "rocblas"} <= file_of_format.keys():
@@ -34,6 +34,8 @@ def combine(lists: Mapping[Path, GemmList]) -> GemmList:
         note if len(files) == len(lists) else f"{', '.join(files)}: {note}"
         for note, files in files_of_note.items()
     ]
+    if without_gemms:
+        notes.append(f"These files have no GEMM: {', '.join(without_gemms)}.")
     return GemmList(
         shard_format,
         tally.calls,

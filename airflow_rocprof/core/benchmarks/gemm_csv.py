@@ -81,6 +81,8 @@ def read_rows(
             tally.add(call, (shape, *(row[name] for name in unknown)))
     if not (calls := tally.calls):
         raise InputError(f"{path}: no row follows the header, so there are no sizes to measure.")
+    if {"bias_type", "bias_vector", "epilogue"} & set(table.columns.values()) == {"bias_type"}:
+        assumptions.note("There is a bias_type but no column bias or epilogue, so no row has a bias.")
     assumptions.note_names(
         "These columns are not used", [name for name in unknown if any(call.fields[name] for call in calls)]
     )

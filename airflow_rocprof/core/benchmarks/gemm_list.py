@@ -12,8 +12,13 @@ from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
 from airflow_rocprof.core.benchmarks.yaml_io import dump_flow_line
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.csv_table import RowError
+from airflow_rocprof.core.util.errors import InputError
 
 CALL_COUNT = "call_count"
+
+
+class NoGemmsError(InputError):
+    """A file is empty, or a log without a GEMM. Among the logs of a server's processes, that is normal."""
 
 
 class Call(msgspec.Struct, gc=False):

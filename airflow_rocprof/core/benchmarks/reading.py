@@ -14,7 +14,7 @@ from airflow_rocprof.core.benchmarks.assumptions import Assumptions
 from airflow_rocprof.core.benchmarks.combining import combine
 from airflow_rocprof.core.benchmarks.files import list_file
 from airflow_rocprof.core.benchmarks.gemm_csv import is_csv_header, read_csv
-from airflow_rocprof.core.benchmarks.gemm_list import GemmList
+from airflow_rocprof.core.benchmarks.gemm_list import GemmList, NoGemmsError
 from airflow_rocprof.core.benchmarks.gemm_tune import is_gemm_tune_header, read_gemm_tune
 from airflow_rocprof.core.benchmarks.keyed_csv import is_keyed_header, read_keyed_csv
 from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
@@ -65,12 +65,19 @@ def read_benchmark(files: Path | Sequence[Path], options: ReadOptions = NO_OPTIO
     paths = [files] if isinstance(files, Path) else files
     if len(paths) == 1:
         return _read_file(paths[0], options)
-    lists = {}
+    lists, without_gemms = {}, []
     for path in paths:
-        if not isinstance(benchmark := _read_file(path, options), GemmList):
+        try:
+            benchmark = _read_file(path, options)
+        except NoGemmsError:
+            without_gemms.append(path.name)
+            if len(without_gemms) == len(paths):
+                raise
+            continue
+        if not isinstance(benchmark, GemmList):
             raise InputError(f"{path} is a Tensile config, which cannot be combined with other files.")
         lists[path] = benchmark
-    return combine(lists)
+    return combine(lists, without_gemms)
 
 
 def _read_file(path: Path, options: ReadOptions) -> Benchmark:
@@ -133,7 +140,7 @@ def _choose_reader(file: TextIO, path: Path) -> Reader:
     if fallback:
         return fallback
     if is_empty:
-        raise InputError(f"{path} is empty. Give {FORMATS}.")
+        raise NoGemmsError(f"{path} is empty. Give {FORMATS}.")
     raise InputError(f"{path} is not a benchmark: no line has {PROBLEMS} or a GEMM. Give {FORMATS}.")
 
 

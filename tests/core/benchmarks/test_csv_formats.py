@@ -38,8 +38,10 @@ def test_a_column_that_changes_the_call_is_in_the_key(tmp_path, columns, cells, 
 
 
 def test_what_is_assumed_or_not_used_is_said(tmp_path):
-    notes = said(read(tmp_path, "m,n,k,colour\n8,4,2,red\n"))
-    assert all(part in notes for part in ("No type given, so f32", "so NN", "not used: colour"))
+    notes = said(read(tmp_path, "m,n,k,colour,bias_type\n8,4,2,red,f32_r\n"))
+    assert all(
+        part in notes for part in ("No type given, so f32", "so NN", "not used: colour", "no row has a bias")
+    )
 
 
 @pytest.mark.parametrize(

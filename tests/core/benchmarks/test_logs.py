@@ -120,8 +120,10 @@ def test_an_unknown_type_is_refused(tmp_path):
 def test_the_logs_of_several_ranks_add_up(tmp_path):
     write(tmp_path, f"{RECORD}\n", "server_101.log")
     (tmp_path / "server_102.log.gz").write_bytes(gzip.compress(f"{RECORD}\n".encode()))
+    write(tmp_path, "", "server_103.log")
     plan = split_benchmark(tmp_path / "server_*", tmp_path / "out", SplitOptions(shards=1))
-    assert plan.benchmark.file == "server_101.log, server_102.log.gz"
+    assert plan.benchmark.file == "server_101.log, server_102.log.gz, server_103.log"
+    assert plan.benchmark.notes == ["These files have no GEMM: server_103.log."]
     assert read_benchmark(tmp_path / "out/server_00.yaml").shapes() == {SHAPE: 4}
 
 

@@ -14,7 +14,7 @@ from airflow_rocprof.core.benchmarks.bench_commands import (
     split_options,
 )
 from airflow_rocprof.core.benchmarks.call_shapes import ROCBLAS_GEMM, shape_of_call
-from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, Call, CallTally, GemmList
+from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, Call, CallTally, GemmList, NoGemmsError
 from airflow_rocprof.core.benchmarks.logs.both_kinds import each_call_once
 from airflow_rocprof.core.benchmarks.logs.damage import DamageCheck
 from airflow_rocprof.core.benchmarks.logs.records import FUNCTION, member_fields, record_fields
@@ -57,7 +57,7 @@ def read_log(lines: Iterable[str], path: Path, assumptions: Assumptions) -> Gemm
             "other line is a GEMM. Mend the line, and end it with a newline."
         )
     if not first_lines:
-        raise InputError(f"{path}: no line is a GEMM, so there are no sizes to measure.")
+        raise NoGemmsError(f"{path}: no line is a GEMM, so there are no sizes to measure.")
     if len(first_lines) > 1:
         raise InputError(
             f"{path} has calls of hipBLASLt (line {first_lines['hipblaslt']}) and of rocBLAS "

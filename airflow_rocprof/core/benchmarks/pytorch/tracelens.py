@@ -54,7 +54,7 @@ def _meaning(name: str, header: Sequence[str]) -> str | None:
 def _fields(row: dict[str, Any], assumptions: Assumptions) -> dict[str, Any]:
     m, n, k = (whole_number(row, name, least=1) for name in _REQUIRED)
     fields: dict[str, Any] = {"M": n, "N": m, "K": k, "batch_count": whole_number(row, "B", 1, least=1)}
-    if row.get("name") in GEMM_OPERATORS and "Input Dims" in row and "Input type" in row:
+    if row.get("name") in GEMM_OPERATORS and all(key in row for key in INPUT_KEYS[:3]):
         # The operator's own inputs also tell its scales, its beta and the type of its result.
         recorded = {key: _sequence(row, key) for key in INPUT_KEYS}
         fields = call_fields(row["name"], recorded, assumptions) | fields
