@@ -1,0 +1,1 @@
+"""Find the first slow one of several builds, by A/Bs."""

@@ -1,0 +1,134 @@
+"""The search itself. It knows builds by their places, and asks for an A/B of two of them at a time."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from airflow_rocprof.core.model.bisection import Bisection, Slowdown
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+Compare = Callable[[int, int, frozenset[Shape] | None], Comparison]
+"""An A/B of two builds on some shapes, or on all. It raises ``UnusableBuildError``."""
+
+_MOST_STEPS = 3
+_SEARCHES_PER_STEP = 2
+"""Noise can send a search the wrong way. Its confirmation then fails, and it is done once more."""
+_SHARE_OF_A_REAL_STEP = 0.25
+
+
+class UnusableBuildError(Exception):
+    """A build that cannot be built or run. The search goes round it."""
+
+    def __init__(self, place: int, reason: str) -> None:
+        super().__init__(reason)
+        self.place = place
+
+
+class Search:
+    def __init__(self, names: Sequence[str], compare: Compare) -> None:
+        self._names, self._compare = names, compare
+        self._skipped: dict[int, str] = {}
+        self._comparisons = 0
+
+    def run(self) -> Bisection:
+        first, last, ends = self._compare_ends()
+        notes = [warning] if ends.paired and (warning := ends.paired.warning()) else []
+        steps: list[Slowdown] = []
+        slower = _slower_shapes(ends)
+        if not slower:
+            notes.append(
+                f"The slowdown cannot be reproduced: {self._names[last]} is not slower than "
+                f"{self._names[first]}. {ends.headline()}"
+            )
+            return self._result("not_reproduced", steps, notes)
+        while slower and len(steps) < _MOST_STEPS and (found := self._find_step(first, last, slower)):
+            first, step = found
+            steps.append(step)
+            slower = _slower_shapes(self._try(first, last, frozenset(slower))) if first != last else {}
+        if slower:
+            why = (
+                "The search stopped there."
+                if len(steps) == _MOST_STEPS
+                else ("No single step between them was confirmed: it may have come in many small ones.")
+            )
+            notes.append(f"{self._names[last]} is slower than {self._names[first]}. {why}")
+        if not steps:
+            return self._result("not_confirmed", steps, notes)
+        return self._result("several_steps" if slower or steps[1:] else "found", steps, notes)
+
+    def _compare_ends(self) -> tuple[int, int, Comparison]:
+        """The outermost builds that can be used, and their A/B on every shape."""
+        while len(usable := self._usable(-1, len(self._names))) > 1:
+            if comparison := self._try(usable[0], usable[-1], None):
+                return usable[0], usable[-1], comparison
+        place, reason = next(iter(self._skipped.items()))
+        raise InputError(f"Fewer than two of the builds can be used. {self._names[place]}: {reason}")
+
+    def _find_step(self, first: int, last: int, slower: Mapping[Shape, float]) -> tuple[int, Slowdown] | None:
+        for _ in range(_SEARCHES_PER_STEP):
+            good, bad = self._narrow(first, last, slower)
+            confirmation = self._try(good, bad, frozenset(slower))
+            if confirmation and (shapes := confirmation.ranked("regressed")):
+                untested = list(self._names[good + 1 : bad])
+                return bad, Slowdown(
+                    last_good=self._names[good], first_bad=self._names[bad], untested=untested, shapes=shapes
+                )
+        return None
+
+    def _narrow(self, first: int, last: int, slower: Mapping[Shape, float]) -> tuple[int, int]:
+        """Each build is held against the first, so that small steps add up and are not each passed over."""
+        good, bad = first, last
+        while first not in self._skipped and (between := self._usable(good, bad)):
+            middle = between[len(between) // 2]
+            if comparison := self._try(first, middle, frozenset(slower)):
+                good, bad = (good, middle) if _is_slow(comparison, slower) else (middle, bad)
+        return good, bad
+
+    def _usable(self, after: int, before: int) -> list[int]:
+        return [place for place in range(after + 1, before) if place not in self._skipped]
+
+    def _try(self, a: int, b: int, shapes: frozenset[Shape] | None) -> Comparison | None:
+        try:
+            comparison = self._compare(a, b, shapes)
+        except UnusableBuildError as error:
+            log.warning("Skipping %s: %s", self._names[error.place], error)
+            self._skipped[error.place] = str(error)
+            return None
+        self._comparisons += 1
+        log.info("%s against %s. %s", self._names[b], self._names[a], comparison.headline())
+        return comparison
+
+    def _result(self, outcome: Any, steps: list[Slowdown], notes: list[str]) -> Bisection:
+        return Bisection(
+            outcome=outcome,
+            last_good=steps[0].last_good if steps else None,
+            first_bad=steps[0].first_bad if steps else None,
+            steps=steps,
+            skipped={self._names[place]: reason for place, reason in sorted(self._skipped.items())},
+            comparisons=self._comparisons,
+            notes=notes,
+        )
+
+
+def _slower_shapes(comparison: Comparison | None) -> dict[Shape, float]:
+    """The regressed shapes, each with the logarithm of its slowdown."""
+    entries = comparison.ranked("regressed") if comparison else []
+    return {entry.shape: math.log1p(entry.change) for entry in entries if entry.change}
+
+
+def _is_slow(comparison: Comparison, slower: Mapping[Shape, float]) -> bool:
+    """Whether a build has a real part of the whole slowdown. An undecided one goes to the nearer end."""
+    shares = [
+        (entry.verdict, math.log1p(entry.change) / slower[entry.shape])
+        for entry in comparison.verdicts
+        if entry.shape in slower and entry.change is not None
+    ]
+    if any(verdict == "regressed" and share >= _SHARE_OF_A_REAL_STEP for verdict, share in shares):
+        return True
+    return bool(shares) and fmean(share for _, share in shares) >= 0.5
