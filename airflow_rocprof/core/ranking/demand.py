@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from airflow_rocprof.core.model.datatypes import element_bytes
 from airflow_rocprof.core.model.problem_key import ShapeDetails, stored_extents
 from airflow_rocprof.core.model.shapes import Shape
-from airflow_rocprof.core.util.errors import InputError
 
 _COMPLEX_TYPES = ("c", "z")
 
@@ -21,8 +22,8 @@ class Demand(NamedTuple):
 def demand_of(shape: Shape) -> Demand:
     try:
         details = ShapeDetails.of(shape)
-    except ValueError:
-        raise InputError(f"{shape} has a leading dimension or a stride that is no whole number.") from None
+    except ValueError:  # A user's own workload may write any key, which must not cost it the report.
+        details = ShapeDetails.of(replace(shape, problem_key=""))
     types = {"a": details.a_type, "b": details.b_type, "d": details.dest_type}
     if details.beta != "0":
         types["c"] = details.c_type

@@ -28,6 +28,8 @@ def rank_run(store: Store, location: Location, options: RankOptions) -> Ranking:
     ranking = rank(timings, options)
     if night.missing:
         ranking.notes.append(f"Shapes that were not measured, and are left out: {len(night.missing)}.")
+    if night.paired:
+        ranking.notes.append("This is an A/B. Each shape has the time of the build that ran it faster.")
     return ranking
 
 

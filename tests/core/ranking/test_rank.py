@@ -91,6 +91,7 @@ def test_a_type_without_a_peak_comes_last():
         ("h", "beta=1;dest_type=s", 420, 2 * (2 * 56 + 4 * 30), "h"),
         ("f8", "b_type=h;dest_type=h", 420, 2 * (21 + 2 * 35 + 2 * 15), "h"),
         ("s", "stride_a=0", 420, 4 * (21 + 2 * 35 + 2 * 15), "s"),
+        ("h", "lda=padded", 420, 2 * 2 * (21 + 35 + 15), "h"),
         ("z", "", 1680, 2 * 16 * 71, "z"),
     ],
 )
