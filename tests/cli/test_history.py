@@ -99,6 +99,13 @@ def test_csvs_are_in_order_and_dated_by_their_names(tmp_path):
     assert "without a date are left out" in cli("history", tmp_path, "--since", "2026-01-01").stderr
 
 
+def test_csvs_are_judged_against_all_earlier_ones_whatever_the_filter(tmp_path):
+    for day in range(12):
+        write_measurements(rows({0: 1.3} if day >= 10 else {}, seed=day), tmp_path / f"night{day}.csv")
+    found = history(tmp_path, "--last", 3, "--shape", "m=64")
+    assert [row["verdict"] for row in found] == ["unchanged", "regressed", "regressed"]
+
+
 def test_a_damaged_night_is_named_and_a_missing_shape_has_a_row(tmp_path):
     (write_package(tmp_path / package_name(0), rows()) / "measurements.csv").write_text("")
     write_package(tmp_path / package_name(1), rows(shapes=SHAPES[1:]), missing=SHAPES[:1])
@@ -110,7 +117,7 @@ def test_a_damaged_night_is_named_and_a_missing_shape_has_a_row(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--shape", "m=65"], "No timing is left after the filters"),
+        (["--shape", "m=65"], "no timing that passes the filters"),
         (["--since", "yesterday"], "since"),
         (["--out", "night.csv"], "must end in .html"),
         (["--out", f"{package_name(0)}/merged.db"], "would change a package"),

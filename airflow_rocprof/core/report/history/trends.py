@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
+from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.sources import (
     REQUESTS_AT_ONCE,
@@ -18,13 +19,14 @@ from airflow_rocprof.core.history.sources import (
     oldest_first,
     read_source,
 )
-from airflow_rocprof.core.model.timings import Series, Setup, series_of
-from airflow_rocprof.core.model.verdicts import NightLabel, ShapeVerdict
+from airflow_rocprof.core.model.timings import Series, series_of
+from airflow_rocprof.core.model.verdicts import Comparison, NightLabel, ShapeVerdict
 from airflow_rocprof.core.report.history.selection import Selection
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location, name_of, parent_of
 from airflow_rocprof.core.util.store import Store
 
+_NOTES_IN_AN_ERROR = 3
 _DAY_IN_NAME = re.compile(r"(?<!\d)20\d\d(-?)\d\d\1\d\d(?!\d)")
 
 
@@ -42,7 +44,7 @@ class Point(msgspec.Struct, gc=False):
     """For a new regression, the name of the night in which it began."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrendNight:
     label: NightLabel
     accepted: bool
@@ -70,14 +72,19 @@ def read_trends(store: Store, history: Location, selection: Selection) -> Trends
     notes: list[str] = []
     chosen = _chosen(sources, selection, notes)
     subjects = _Subjects(selection)
-    nights = [
-        TrendNight(replace(night.label, time=_time_of(source)), night.accepted, subjects.points_of(night))
-        for source, night in _readable(chosen, notes)
-    ]
+    nights: dict[Source, TrendNight] = {}
+    unjudged = []
+    for source, night in _readable(chosen, notes):
+        label = replace(night.label, time=_time_of(source))
+        nights[source] = TrendNight(label, night.accepted, subjects.points_of(night, night.verdicts))
+        if night.exceptions is None:
+            unjudged.append(source)
+    for source, night, comparison in _judged_now(unjudged, sources):
+        nights[source].points = subjects.points_of(night, comparison.verdicts)
     if not subjects.found:
-        lack = "No timing is left after the filters." if nights or not chosen else "No night can be read."
-        raise InputError(" ".join([f"{history}: {lack}", *notes[:3]]))
-    return Trends(name_of(parent_of(sources[-1].location)), subjects.found, nights, notes)
+        ending = "" if selection == Selection() else " that passes the filters"
+        raise InputError(" ".join([f"{history} holds no timing{ending}.", *notes[:_NOTES_IN_AN_ERROR]]))
+    return Trends(name_of(parent_of(sources[-1].location)), subjects.found, list(nights.values()), notes)
 
 
 def _chosen(sources: Sequence[Source], selection: Selection, notes: list[str]) -> list[Source]:
@@ -97,6 +104,21 @@ def _time_of(source: Source) -> datetime | None:
         return datetime.fromisoformat(found[0]).replace(tzinfo=UTC) if found else None
     except ValueError:
         return None
+
+
+def _judged_now(
+    unjudged: Sequence[Source], sources: Sequence[Source]
+) -> Iterator[tuple[Source, Night, Comparison]]:
+    """Judge the nights that have stored no verdicts, against all before them, whatever the filters chose."""
+    if not unjudged:
+        return
+    from airflow_rocprof.core.compare.judge import replay  # NumPy is too slow for DAG parsing.
+
+    nights = dict(_readable(sources[: sources.index(unjudged[-1]) + 1], notes=[]))
+    comparisons = replay(list(nights.values()), Criteria())
+    for (source, night), comparison in zip(nights.items(), comparisons, strict=True):
+        if source in unjudged:
+            yield source, night, comparison
 
 
 def _readable(sources: Sequence[Source], notes: list[str]) -> Iterator[tuple[Source, Night]]:
@@ -126,12 +148,12 @@ class _Subjects:
         self._selection = selection
         self._places: dict[Series, int | None] = {}
 
-    def points_of(self, night: Night) -> list[Point]:
+    def points_of(self, night: Night, verdicts: Sequence[ShapeVerdict]) -> list[Point]:
         points = {}
         for series, timing in night.timings.items():
             if (place := self._place_of(series)) is not None:
                 points[place] = Point(place, timing.ns, timing.call_count)
-        for entry in night.verdicts or _missing(night):
+        for entry in verdicts:
             if (place := self._place_of(series_of(entry))) is not None:
                 point = points.setdefault(place, Point(place))
                 point.verdict, point.change = entry.verdict, entry.change
@@ -148,12 +170,3 @@ class _Subjects:
         if is_chosen:
             self.found.append(series)
         return self._places[series]
-
-
-def _missing(night: Night) -> list[ShapeVerdict]:
-    """A package that was never judged still says what it lacks."""
-    setup = next(iter(night.setups()), Setup("", ""))
-    return [
-        ShapeVerdict(shape=shape, verdict="missing", device_model=setup.device_model, method=setup.method)
-        for shape in night.missing or ()
-    ]
