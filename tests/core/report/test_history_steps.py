@@ -50,6 +50,14 @@ def test_a_step_is_marked_once_where_it_began_and_again_where_it_was_mended():
     assert [(step.night, round(step.change, 3)) for step in steps] == [(1, 0.08), (5, -0.074)]
 
 
+def test_a_regression_that_grows_has_a_second_step():
+    began, doubled, noticed = (
+        judged(*each) for each in ((120, "regressed", "n1"), (240, "regressed"), (241, "regressed", "n1"))
+    )
+    steps = find_steps(trends(judged(100, "new"), began, doubled, noticed))
+    assert [(step.night, round(step.change, 3)) for step in steps] == [(1, 0.2), (2, 1.0)]
+
+
 def test_accepting_a_slowdown_is_no_step_down():
     steps = find_steps(trends(judged(100, "new"), judged(120, "regressed"), judged(119, "unchanged")))
     assert [step.night for step in steps] == [1]

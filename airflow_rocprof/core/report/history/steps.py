@@ -12,19 +12,28 @@ class Step(NamedTuple):
 
 
 def find_steps(trends: Trends) -> list[Step]:
-    """Where a regression or an improvement began, and where a regression was mended."""
+    """Where a regression or an improvement began, and where a regression grew or was mended."""
     places = {night.label.name: place for place, night in enumerate(trends.nights)}
     steps: dict[tuple[int, int], float] = {}
     latest: dict[int, Point] = {}
+    rises: dict[int, tuple[float, int]] = {}  # Each subject's largest since its last step, with its night.
     for place, night in enumerate(trends.nights):
         for point in night.points:
             if point.ns is None:
                 continue
+            subject, before = point.subject, latest.get(point.subject)
+            latest[subject] = point
+            if before and before.ns:
+                rises[subject] = max(rises.get(subject, (0.0, place)), (point.ns / before.ns - 1, place))
             # Evidence may take several nights. The step belongs to the first of them.
             start = places.get(point.first_bad) if point.first_bad else place
-            if start is not None and (change := _step(latest.get(point.subject), point)):
-                steps[start, point.subject] = change
-            latest[point.subject] = point
+            change = _step(before, point)
+            if point.first_bad and before and before.verdict == "regressed":
+                # A regression that has grown still names the night in which it began.
+                change, start = rises[subject]
+            if change and start is not None:
+                steps.setdefault((start, subject), change)
+                rises.pop(subject, None)
     return [Step(night, subject, change) for (night, subject), change in sorted(steps.items())]
 
 

@@ -51,16 +51,18 @@ function showOverall() {
   const series = overall[byId("setup").selectedIndex] ?? { times: "" };
   const times = timesOf(series);
   const ofSetup = Map.groupBy(steps.filter((step) => step.subject.setup === series.name), (step) => step.night);
-  const weight = (found) => found.reduce((sum, step) => sum + Math.log1p(step.change), 0);
-  const marks = [...ofSetup]
-    .sort(([, a], [, b]) => Math.abs(weight(b)) - Math.abs(weight(a)))
-    .map(([night, found]) => ({ night, tone: toneOfChange(weight(found)), text: newInBuild(night) }));
+  // The nights in which the line moves most get their builds written out first.
+  const moveAt = (night) => times[night] / times.slice(0, night).findLast(Boolean) - 1 || 0;
+  const marks = [...ofSetup.keys()].map((night) => {
+    const change = moveAt(night);
+    return { night, change, tone: toneOfChange(change), text: newInBuild(night) };
+  });
   byId("overall-change").textContent = summarise(times);
   drawChart(byId("overall-chart"), {
     name: "The overall time by night",
     times,
     titles,
-    marks,
+    marks: largestFirst(marks),
     toneOf: (night) => (nights[night].missing ? "missing" : ""),
     describe: (night) => describe(night, times, nights[night].missing && `${nights[night].missing} missing`),
   });
