@@ -2,12 +2,15 @@
 
 import argparse
 import sys
+from collections import Counter
 
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.report.exports import as_json, as_table
 from airflow_rocprof.core.report.exports_junit import as_junit
 from airflow_rocprof.core.report.exports_markdown import as_markdown
+from airflow_rocprof.core.util.printable import printable_line
 
+_BEGINNINGS_SHOWN = 5
 _FORMATS = {"table": as_table, "json": as_json, "markdown": as_markdown, "junit": as_junit}
 
 
@@ -26,7 +29,12 @@ def print_comparison(comparison: Comparison, form: str) -> None:
     print(_FORMATS[form](comparison), flush=True)
     unsaid = [comparison.message()]
     if form == "table":
-        unsaid = [*comparison.other_notes(), comparison.how_to_accept()]
+        beginnings = Counter(entry.since() for entry in comparison.ranked("regressed") if entry.first_bad)
+        unsaid = [
+            printable_line(f"{count} regressed: {since}.")
+            for since, count in beginnings.most_common(_BEGINNINGS_SHOWN)
+        ]
+        unsaid += [*comparison.other_notes(), comparison.how_to_accept()]
     for line in filter(None, unsaid):
         print(line, file=sys.stderr)
 

@@ -1,139 +1,35 @@
-"""The whole DAG on a private Airflow."""
+"""``airflow-rocprof run``: the nightly DAG, once, on a private Airflow."""
 
 import argparse
-import json
-import shutil
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
-from airflow_rocprof.cli._options import add_settings, read_settings, setting_text
-from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, add_profile_options, profile_arguments
-from airflow_rocprof.cli._values import positive_int
-from airflow_rocprof.cli._watch import RunWatcher
+from airflow_rocprof.cli._private_run import add_run_arguments, checked_dag_arguments, run_dag
 from airflow_rocprof.cli.rank import print_costliest
-from airflow_rocprof.core.benchmarks.files import find_files
-from airflow_rocprof.core.benchmarks.options import ReadOptions
-from airflow_rocprof.core.benchmarks.reading import read_benchmark
-from airflow_rocprof.core.devices.discover import select_devices
 from airflow_rocprof.core.history.nights import read_night
 from airflow_rocprof.core.model.build import build_as_data
-from airflow_rocprof.core.model.device import DeviceSelection
-from airflow_rocprof.core.model.settings import Settings
-from airflow_rocprof.core.profiling.checks import host_problems
-from airflow_rocprof.core.profiling.request import ProfileRequest
-from airflow_rocprof.core.profiling.setup import ShardSetup
-from airflow_rocprof.core.util.errors import RocprofError, SetupError
-from airflow_rocprof.core.util.files import scratch_folder
-from airflow_rocprof.core.util.options import option_names
-from airflow_rocprof.core.util.store import LOCAL
-
-_SETTINGS = (*PROFILE_SETTINGS, "retention_days")
-_MOST_CPU_CORES = 8
-_LONGEST_MAP = 1024  # Airflow's default, which the user's own config cannot raise here.
+from airflow_rocprof.core.util.errors import RocprofError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s BENCHMARK ... --out DIR [options] [-- COMMAND ...]"
-    parser.epilog = "COMMAND is a workload of your own, with {shard} and {out} filled in."
-    parser.set_defaults(command=[])
-    parser.add_argument(
-        "benchmark",
-        type=Path,
-        nargs="+",
-        metavar="BENCHMARK",
-        help="a Tensile config, or one or more lists of GEMMs such as logs, CSVs and PyTorch traces",
-    )
-    parser.add_argument(
-        "--out", type=_folder, required=True, metavar="DIR", help="keeps the packages, run by run"
-    )
-    parser.add_argument("--devices", default="auto", help="auto (every usable AMD GPU), cpu, or such as 0,2")
-    parser.add_argument("--name", help="the benchmark's name in DIR (default: its file's stem)")
-    parser.add_argument("--shards", type=positive_int, metavar="N", help="default: one per device")
+    add_run_arguments(parser)
     parser.add_argument("--on-regression", choices=("fail", "warn"), default="fail", help="default: fail")
-    add_profile_options(parser)
-    add_settings(parser, *_SETTINGS)
-
-
-def _folder(text: str) -> Path:
-    if "://" in text:
-        raise argparse.ArgumentTypeError(f"{text} is a URI, and this takes a local folder")
-    return Path(text)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    settings = read_settings(arguments)
-    dag_arguments = _checked_dag_arguments(arguments, settings)
-    count = dag_arguments["device_count"]
-    with scratch_folder(settings.scratch_root) as home:
-        (dags := home / "dags").mkdir()
-        shutil.copy(Path(__file__).with_name("_run_dag.py"), dags)
-        (dags / "arguments.json").write_text(json.dumps(dag_arguments))
-        config = {f"rocprof.{name}": setting_text(arguments, name) or "" for name in _SETTINGS}
-        config |= {"rocprof.scratch_dir": str(home / "scratch"), "core.parallelism": str(count + SPARE_SLOTS)}
-        config["core.max_map_length"] = str(max(arguments.shards or count, _LONGEST_MAP))
-        with PrivateAirflow(home, dags, config) as airflow:
-            watcher = RunWatcher(airflow)
-            unit = (
-                "CPU cores, not on a GPU"
-                if DeviceSelection.parse(arguments.devices).kind == "cpu"
-                else "GPUs"
-            )
-            watcher.say(
-                f"starting Airflow to run {' '.join(map(str, arguments.benchmark))} on {count} {unit}"
-            )
-            airflow.run("db migrate", "dags reserialize")
-            airflow.start("api-server", "--apps", "execution")
-            airflow.start_scheduler()
-            is_green = watcher.wait()
-        return _conclude(watcher, airflow, is_green)
-
-
-def _checked_dag_arguments(arguments: argparse.Namespace, settings: Settings) -> dict[str, Any]:
-    """Refuses a bad benchmark, device or tool now, since Airflow takes a while to start."""
-    profile_args = profile_arguments(arguments)
-    if arguments.command:
-        profile_args["command"] = arguments.command
-    files = [Path(file).absolute() for file in find_files(arguments.benchmark, LOCAL)]
-    request = ProfileRequest(shard=files[0], devices=arguments.devices, **profile_args)
-    if problems := host_problems(ShardSetup.of(request, settings, benchmark=read_benchmark(files, request))):
-        raise SetupError("\n".join(map(str, problems)))
-    if arguments.command:
-        profile_args["cwd"] = str(Path.cwd())  # Its paths start where the user stands.
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    selection = DeviceSelection.parse(arguments.devices)
-    count = len(select_devices(selection, settings))
-    split_args = {name: profile_args.pop(name) for name in option_names(ReadOptions) if name in profile_args}
-    if arguments.shards:
-        split_args["shards"] = arguments.shards
-    return {
-        "started_at": datetime.now(UTC).isoformat(),
-        "benchmark": list(map(str, files)),
-        "name": arguments.name,
-        "results_root": str(arguments.out.absolute()),
-        "devices": arguments.devices,
-        "device_count": min(count, _MOST_CPU_CORES) if selection.kind == "cpu" else count,
-        "profiler": profile_args.pop("profiler", None),
+    dag_arguments = checked_dag_arguments(arguments)
+    profile_args = dag_arguments["profile_args"]
+    dag_arguments |= {
         "build": build_as_data(profile_args.pop("build", None)),
         "labels": profile_args.pop("labels", None),
-        "split_args": split_args,
-        "profile_args": profile_args,
         "regression_args": {"on_regression": arguments.on_regression},
     }
-
-
-def _conclude(watcher: RunWatcher, airflow: PrivateAirflow, is_green: bool) -> int:
-    package, verdict = watcher.xcom("package"), watcher.xcom("verdict")
-    if package:
-        print_costliest(list(read_night(Path(package["uri"])).timings.values()))
-        if verdict and is_green:
-            print(verdict["message"])
-        print(package["uri"], flush=True)
-    if is_green:
-        return 0
-    message = watcher.xcom("status", "error") or "The run failed."
-    if logs := watcher.xcom("prepare", "airflow-logs"):
-        shutil.copytree(airflow.logs, logs, symlinks=True)
-        message += f"\nAirflow's logs are in {logs}"
-    raise RocprofError(message)
+    run = run_dag(arguments, "benchmark_dag", dag_arguments)
+    if run.package:
+        print_costliest(list(read_night(Path(run.package["uri"])).timings.values()))
+        if run.verdict and not run.error:
+            print(run.verdict["message"])
+        print(run.package["uri"], flush=True)
+    if run.error:
+        raise RocprofError(run.error)
+    return 0

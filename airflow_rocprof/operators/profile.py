@@ -5,6 +5,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling.request import (
     ProfileRequest,
@@ -15,6 +16,7 @@ from airflow_rocprof.core.util.locations import Location, absolute, join, name_o
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
 from airflow_rocprof.operators._other_hosts import trying_other_hosts
 from airflow_rocprof.storage.task import task_workspace
+from airflow_rocprof.storage.workspace import Workspace
 from airflow_rocprof.ui.links import ReportLink
 
 _NOT_STARTED = (126, 127)  # A script's status when a program that it calls is missing on this host.
@@ -59,15 +61,18 @@ class GpuProfileOperator(BaseOperator):
             observer = Observer(
                 echo=lambda _, line: self.log.info("%s", line), cancelled=lambda: self._killed
             )
-            result = profile_shard(
-                request, location, workspace.settings, store=workspace, observer=observer, reuse=True
-            )
+            result = self._measure(request, location, workspace, observer)
             if result.status == "failed" and result.exit_status in _NOT_STARTED:
                 raise SetupError(result.failure_message())
             if result.status == "failed":
                 raise (RocprofError if result.retryable else InputError)(result.failure_message())
             uri = absolute(location)
             return {"uri": uri, "name": name, "device": result.device.id, "shapes": result.measured_shapes}
+
+    def _measure(
+        self, request: ProfileRequest, out: Location, workspace: Workspace, observer: Observer
+    ) -> ShardResult:
+        return profile_shard(request, out, workspace.settings, store=workspace, observer=observer, reuse=True)
 
     def on_kill(self) -> None:
         # Airflow calls this in a signal handler and lets ``execute`` go on, which then ends the processes.

@@ -1,9 +1,10 @@
 """The whole pipeline, as a task group and as a DAG. Import from here: the modules below are private."""
 
 from airflow_rocprof.core.model.build import Build
+from airflow_rocprof.pipeline.ab import ab_dag, ab_group
 from airflow_rocprof.pipeline.accept import accept_dag
 from airflow_rocprof.pipeline.factory import benchmark_dag
 from airflow_rocprof.pipeline.form import TriggerForm
 from airflow_rocprof.pipeline.group import benchmark_group
 
-__all__ = ["Build", "TriggerForm", "accept_dag", "benchmark_dag", "benchmark_group"]
+__all__ = ["Build", "TriggerForm", "ab_dag", "ab_group", "accept_dag", "benchmark_dag", "benchmark_group"]

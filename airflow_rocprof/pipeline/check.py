@@ -1,6 +1,6 @@
 """The task that examines a GPU host before the long work starts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
@@ -15,18 +15,33 @@ from airflow_rocprof.storage.task import task_workspace
 
 
 class CheckHostOperator(BaseOperator):
-    """Run those of ``doctor``'s checks that this run needs, and name every problem at once."""
+    """Run those of ``doctor``'s checks that this run needs, and name every problem at once.
 
-    template_fields: Sequence[str] = ("shards", *templated_options(ProfileRequest))
+    :param builds: Builds by name, of which those that are ``chosen`` are checked in place of ``build``.
+    """
+
+    template_fields: Sequence[str] = ("shards", "builds", "chosen", *templated_options(ProfileRequest))
 
     @with_options(ProfileRequest)
-    def __init__(self, *, shards: Sequence[Location], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        shards: Sequence[Location],
+        builds: Mapping[str, Any] | None = None,
+        chosen: Sequence[str] = (),
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.shards = shards
+        self.builds = builds or {}
+        self.chosen = chosen
 
     def execute(self, context: Context) -> None:
         with task_workspace(context) as workspace, trying_other_hosts(context, costs_a_try=False):
             options = given_options(self, ProfileRequest)
             options["shard"] = workspace.fetch(self.shards[0])  # The longest.
-            if problems := check_host(ProfileRequest(**options), workspace.settings):
-                raise SetupError("\n".join(map(str, problems)))
+            builds = [self.builds[name] for name in self.chosen] or [options["build"]]
+            requests = (ProfileRequest(**{**options, "build": build}) for build in builds)
+            problems = [str(each) for request in requests for each in check_host(request, workspace.settings)]
+            if problems:
+                raise SetupError("\n".join(dict.fromkeys(problems)))

@@ -1,6 +1,6 @@
 """A whole DAG around the task group."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import DAG
@@ -25,6 +25,12 @@ def benchmark_dag(
     :param dag_args: Further arguments of ``DAG``.
     :param group_args: Further arguments of ``benchmark_group``.
     """
+    return dag_around(lambda: benchmark_group(benchmark, **group_args), dag_id, schedule, dag_args)
+
+
+def dag_around(
+    add_group: Callable[[], object], dag_id: str, schedule: Any, dag_args: Mapping[str, Any] | None
+) -> DAG:
     arguments: dict[str, Any] = {
         "max_active_runs": 1,
         "catchup": False,
@@ -32,7 +38,7 @@ def benchmark_dag(
         **(dag_args or {}),
     }
     with DAG(dag_id, schedule=schedule, **arguments) as dag:
-        benchmark_group(benchmark, **group_args)
+        add_group()
     if "max_active_tasks" not in arguments:
         # Airflow's default of 16 would leave the devices of a larger fleet idle.
         dag.max_active_tasks = sum(task.max_active_tis_per_dagrun or 1 for task in dag.tasks)

@@ -1,6 +1,6 @@
 """What the person who triggers a DAG may choose, and the check that they chose nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from airflow.sdk import DAG, Param
@@ -27,12 +27,43 @@ class TriggerForm:
     allow_cpu: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """A further field of the form, in which one of the author's values is picked."""
+
+    title: str
+    description: str
+    offered: Sequence[str]
+    default: str
+
+    def checked(self, chosen: object) -> str:
+        """A run's ``conf`` need not have come through the form."""
+        if not isinstance(chosen, str) or chosen not in self.offered:
+            raise InputError(f"{self.title}: this DAG offers {', '.join(self.offered)}, and not {chosen!r}.")
+        return chosen
+
+
 def add_form(
-    dag: DAG, form: TriggerForm, benchmark: Location | Sequence[Location], devices: str, profiler: str | None
+    dag: DAG,
+    form: TriggerForm,
+    benchmark: Location | Sequence[Location],
+    devices: str,
+    profiler: str | None,
+    choices: Mapping[str, Choice],
 ) -> None:
     cpu_hint = " `cpu` tries the pipeline out on CPU cores." if form.allow_cpu else ""
     default_profiler = f"`{profiler}`" if profiler else "`rocprofv3` on a GPU and `none` on a CPU"
     params = {
+        name: Param(
+            choice.default,
+            type="string",
+            enum=list(choice.offered),
+            title=choice.title,
+            description_md=choice.description,
+        )
+        for name, choice in choices.items()
+    }
+    params |= {
         "benchmark": Param(
             shown_name(benchmark),
             type="string",

@@ -10,8 +10,9 @@ from airflow_rocprof.core.benchmarks.files import default_name, find_files
 from airflow_rocprof.core.history.layout import run_key, run_locations
 from airflow_rocprof.core.history.runs import last_timings
 from airflow_rocprof.core.model.device import DeviceSelection
-from airflow_rocprof.core.util.locations import Location, name_of
+from airflow_rocprof.core.util.locations import Location, join, name_of
 from airflow_rocprof.pipeline.form import (
+    Choice,
     TriggerForm,
     choose_profiler,
     find_benchmark,
@@ -38,6 +39,8 @@ class PrepareOperator(BaseOperator):
         profiler: str | None,
         lane_label: str | None,
         form: TriggerForm | None,
+        choices: Mapping[str, Choice],
+        folder: str,
         **kwargs: Any,
     ) -> None:
         super().__init__(multiple_outputs=True, **kwargs)
@@ -50,6 +53,8 @@ class PrepareOperator(BaseOperator):
         self.profiler = profiler
         self.lane_label = lane_label
         self.form = form
+        self.choices = choices
+        self.folder = folder
 
     def render_template(self, content: Any, context: Context, *others: Any, **options: Any) -> Any:
         """Text stays text, also in a DAG with native templates, which would make 1.1 of the name ``1.10``."""
@@ -60,27 +65,35 @@ class PrepareOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace:
             authors_kind = DeviceSelection.parse(self.devices).kind
+            chosen = {name: choice.default for name, choice in self.choices.items()}
             if self.form:
-                self._apply(self.form, context["params"], workspace)
+                params = context["params"]
+                self._apply(self.form, params, workspace)
+                chosen = {name: choice.checked(params[name]) for name, choice in self.choices.items()}
             files = find_files(self.benchmark, workspace)
             name = self.name or default_name([Path(name_of(file)) for file in files])
             if self.lane_label:
                 name = f"{name}.{self.lane_label}"
             run = context["dag_run"]
             key = run_key(run.run_after, run.dag_id, run.run_id, self.task_id)
-            locations = run_locations(self.results_root or workspace.settings.results_root, name, key)
+            root = self.results_root or workspace.settings.results_root
+            locations = run_locations(join(root, self.folder) if self.folder else root, name, key)
             kind = DeviceSelection.parse(self.devices).kind
-            return locations | {
-                "benchmark": files,
-                "name": name,
-                "devices": self.devices,
-                "device_count": self.device_count,
-                "on_cpu": kind == "cpu",
-                # CPU cores that were chosen in place of the DAG's GPUs are too noisy to fail a run.
-                "is_trial": kind != authors_kind,
-                "profiler": self.profiler,
-                "timings": last_timings(workspace, locations["history"], locations["package"], kind),
-            }
+            return (
+                chosen
+                | locations
+                | {
+                    "benchmark": files,
+                    "name": name,
+                    "devices": self.devices,
+                    "device_count": self.device_count,
+                    "on_cpu": kind == "cpu",
+                    # CPU cores that were chosen in place of the DAG's GPUs are too noisy to fail a run.
+                    "is_trial": kind != authors_kind,
+                    "profiler": self.profiler,
+                    "timings": last_timings(workspace, locations["history"], locations["package"], kind),
+                }
+            )
 
     def _apply(self, form: TriggerForm, chosen: Mapping[str, Any], workspace: Workspace) -> None:
         if chosen["benchmark"] != self.default_benchmark:

@@ -1,6 +1,7 @@
 """The pipeline under a real scheduler, used through the UI and the REST API."""
 
 import json
+import platform
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -78,3 +79,25 @@ def test_the_on_demand_dag_runs_what_its_form_was_given(live_airflow, page, log_
     expect(page.get_by_text("two shapes_00").first).to_be_visible()
     link = live_airflow.api.get(f"{runs}/{quote(run.run_id)}/taskInstances/rocprof.status/links").json()
     assert list(link["extra_links"].values()) == [f"{live_airflow.page_of(run)}/plugin/rocprof-report"]
+
+
+def test_the_ab_dag_compares_the_builds_of_its_form(live_airflow, page, log_in):
+    if platform.machine() != "x86_64":
+        pytest.skip("the shipped builds are OpenBLAS's kernels for x86")
+    runs = "/api/v2/dags/rocprof_ab/dagRuns"
+    log_in("admin")
+
+    page.goto(f"{live_airflow.url}/dags/rocprof_ab")
+    page.get_by_role("button", name="Trigger").first.click()
+    form = page.get_by_role("dialog")
+    expect(form.get_by_text("Build B").first).to_be_visible()
+    form.get_by_role("button", name="Trigger", exact=True).click()
+
+    (started,) = wait_for(lambda: live_airflow.api.get(runs).json()["dag_runs"], "the run")
+    run = live_airflow.wait("rocprof_ab", started["dag_run_id"])
+    assert run.state == "failed"
+    assert "regressed" in run.xcom("rocprof.status", "error")
+    page.goto(f"{live_airflow.page_of(run)}/plugin/rocprof-report")
+    report = page.frame_locator("iframe")
+    expect(report.get_by_role("heading", name="B is slower on")).to_be_visible()
+    expect(report.locator("#builds")).to_contain_text("Nehalem")

@@ -44,7 +44,6 @@ def fetch_ab(store: Store, location: Location, plan_dir: Location | None = None)
     if len(builds) != 2:
         raise InputError(f"{location} is no A/B: it needs two builds, and has {_listed(builds)}.")
     a, b = ([row for row in run.rows if row.build == build.name] for build in builds)
-    planned = read_document(Plan, store.fetch(join(plan_dir, PLAN_FILE))).shards if plan_dir else []
     return AbTimings(
         a=a,
         b=b,
@@ -52,7 +51,7 @@ def fetch_ab(store: Store, location: Location, plan_dir: Location | None = None)
         build_b=builds[1],
         failed=run.failed(),
         results=run.night.shards,
-        shards=max(len(planned), len(run.night.shards)),
+        shards=max(planned_shards(store, plan_dir), len(run.night.shards)),
     )
 
 
@@ -75,6 +74,10 @@ def fetch_two(store: Store, a: Location, b: Location) -> AbTimings:
         build_b=builds[1],
         failed=runs[0].failed() | runs[1].failed(),
     )
+
+
+def planned_shards(store: Store, plan_dir: Location | None) -> int:
+    return len(read_document(Plan, store.fetch(join(plan_dir, PLAN_FILE))).shards) if plan_dir else 1
 
 
 def _fetch(store: Store, location: Location, plan_dir: Location | None) -> _Run:

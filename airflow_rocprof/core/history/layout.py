@@ -2,6 +2,8 @@
 
     NAME/NAME-KEY.rpdb    the packages, which are the benchmark's history
     NAME/runs/KEY/        one run's plan, shard results and merged database
+    NAME/history.html     the page of that history
+    ab/NAME/              the same for its A/Bs, which are no nights
 
 KEY is the run's time in UTC and a digest of its ids, so names sort by time and a cleared run keeps its own.
 """
@@ -64,6 +66,7 @@ def run_locations(root: Location, name: str, key: str) -> dict[str, str]:
     entries = {entry: join(history, RUNS_FOLDER, key, entry) for entry in RUN_ENTRIES}
     return entries | {
         "history": history,
+        "history.html": join(history, "history.html"),
         "package": join(history, f"{name}-{key}.rpdb"),
         "merged": join(entries["merged"], "merged.db"),
     }

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from airflow_rocprof.core.model.pairing import interval_text
 from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict, Verdict
+from airflow_rocprof.core.report.text import count_of
 from airflow_rocprof.core.util.printable import printable_line
 
 LISTED: tuple[Verdict, ...] = ("regressed", "missing", "improved", "noisy")
@@ -16,7 +17,7 @@ LISTED: tuple[Verdict, ...] = ("regressed", "missing", "improved", "noisy")
 
 _NOT_COLUMNS = ("shape", "history", "recheck", "first_ns", "second_ns")
 _PAIRED_COLUMNS = ("low", "high", "rounds", "needs")
-_NIGHTLY_ROW = "{:<10} {:>8} {:>7} {:>7} {:>13} {:>13}  {}"
+_NIGHTLY_ROW = "{:<10} {:>8} {:>7} {:>7} {:>13} {:>13} {:>9}  {}"
 _PAIRED_ROW = "{:<10} {:>8} {:>20} {:>6} {:>13} {:>13}  {}"
 
 
@@ -45,7 +46,7 @@ def _table_rows(comparison: Comparison) -> Iterator[str]:
     if entries and comparison.paired:
         yield _PAIRED_ROW.format("verdict", "change", "95% interval", "rounds", "A ns", "B ns", "shape")
     elif entries:
-        yield _NIGHTLY_ROW.format("verdict", "change", "noise", "nights", "baseline ns", "ns", "shape")
+        yield _NIGHTLY_ROW.format("verdict", "change", "noise", "nights", "baseline ns", "ns", "slow for", "shape")
     for entry in entries:
         yield (_PAIRED_ROW if comparison.paired else _NIGHTLY_ROW).format(
             entry.verdict,
@@ -53,8 +54,13 @@ def _table_rows(comparison: Comparison) -> Iterator[str]:
             *evidence(comparison, entry),
             cell(entry.baseline_ns, ",.0f"),
             cell(entry.ns, ",.0f"),
+            *([] if comparison.paired else [_slow_for(entry)]),
             printable_line("; ".join((str(entry.shape), *remarks(entry)))),
         )
+
+
+def _slow_for(entry: ShapeVerdict) -> str:
+    return count_of(entry.slow_nights, "night") if entry.slow_nights else "-"
 
 
 def worst_first(comparison: Comparison, verdict: Verdict) -> list[ShapeVerdict]:
@@ -70,7 +76,7 @@ def evidence(comparison: Comparison, entry: ShapeVerdict) -> tuple[str, str]:
 
 
 def remarks(entry: ShapeVerdict) -> list[str]:
-    return list(filter(None, (*entry.explanation(), entry.since(), entry.needs and f"needs {entry.needs}")))
+    return list(filter(None, (*entry.explanation(), entry.needs and f"needs {entry.needs}")))
 
 
 def cell(value: float | None, form: str) -> str:
@@ -80,7 +86,7 @@ def cell(value: float | None, form: str) -> str:
 def answer(comparison: Comparison) -> str:
     """The outcome in a few words."""
     counts, total = comparison.counts(), len(comparison.verdicts)
-    of_all = f"of {total:,} shape{'s' * (total != 1)}"
+    of_all = f"of {count_of(total, 'shape')}"
     if counts["regressed"] and comparison.paired:
         return f"B is slower on {counts['regressed']:,} {of_all}"
     if counts["regressed"]:

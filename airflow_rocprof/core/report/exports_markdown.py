@@ -42,7 +42,8 @@ def _table(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
     for entry in entries[:_ROWS_PER_VERDICT]:
         figures = (cell(entry.change, "+.1%"), *evidence(comparison, entry))
         times = map(text.nanoseconds, (entry.baseline_ns, entry.ns))
-        yield _row((_literal(str(entry.shape)), *figures, *times, _literal("; ".join(remarks(entry)))))
+        words = "; ".join(filter(None, (entry.since(), *remarks(entry))))
+        yield _row((_literal(str(entry.shape)), *figures, *times, _literal(words)))
     if hidden := len(entries[_ROWS_PER_VERDICT:]):
         yield f"\n... and {hidden:,} more {verdict}."
 

@@ -79,5 +79,5 @@ def test_a_night_has_no_intervals_and_says_since_when():
     (listed,) = json.loads(as_json(night))
     assert "low" not in listed
     assert listed["first_bad"] == {"name": "n7"}
-    assert "first slow in n7" in as_table(night)
+    assert "first slow in n7" in as_markdown(night)
     assert "Nights</th>" in html_of(night)

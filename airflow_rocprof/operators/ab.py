@@ -1,0 +1,89 @@
+"""The tasks of an A/B: one measures a shard with both builds, and one judges all shards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from airflow_rocprof.core.ab.options import AbOptions
+from airflow_rocprof.core.ab.running import judge_ab, measure_ab
+from airflow_rocprof.core.ab.stored import planned_shards
+from airflow_rocprof.core.compare.criteria import DEFAULT_MIN_CHANGE, Criteria
+from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.model.shard_result import ShardResult
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.process.supervise import Observer
+from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.operators._options import given_options, with_options
+from airflow_rocprof.operators.profile import GpuProfileOperator
+from airflow_rocprof.operators.regression import RegressionCheckOperator
+from airflow_rocprof.storage.workspace import Workspace
+
+
+class AbProfileOperator(GpuProfileOperator):
+    """Measure one shard with two builds, which take turns on one leased device until its shapes are decided.
+
+    It takes and returns the same as ``GpuProfileOperator``, with ``a`` and ``b`` in place of ``build``.
+
+    :param a: The build to compare with: a ``Build``, or its YAML file. (templated)
+    :param b: The build under test. (templated)
+    :param builds: Builds by name. With these, ``a`` and ``b`` are two of the names. (templated)
+    :param plan_dir: The split's folder. Its shards share the chance of a false alarm. (templated)
+    :param min_change: The smallest change that matters. Give ``AbVerdictOperator`` the same.
+    """
+
+    template_fields: Sequence[str] = ("a", "b", "builds", "plan_dir", *GpuProfileOperator.template_fields)
+
+    @with_options(AbOptions)
+    def __init__(
+        self,
+        *,
+        a: Any,
+        b: Any,
+        builds: Mapping[str, Any] | None = None,
+        plan_dir: Location | None = None,
+        min_change: float = DEFAULT_MIN_CHANGE,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.a = build_as_data(a)
+        self.b = build_as_data(b)
+        self.builds = builds and {name: build_as_data(build) for name, build in builds.items()}
+        self.plan_dir = plan_dir
+        self.min_change = min_change
+
+    def _measure(
+        self, request: ProfileRequest, out: Location, workspace: Workspace, observer: Observer
+    ) -> ShardResult:
+        return measure_ab(
+            request,
+            self._named(self.a),
+            self._named(self.b),
+            out,
+            workspace.settings,
+            criteria=Criteria(min_change=self.min_change),
+            options=AbOptions(**given_options(self, AbOptions)),
+            shards=planned_shards(workspace, self.plan_dir),
+            store=workspace,
+            observer=observer,
+            reuse=True,
+        )
+
+    def _named(self, build: Any) -> Any:
+        if self.builds and str(build) not in self.builds:
+            raise InputError(f"The build {build!r} is none of {', '.join(self.builds)}.")
+        return self.builds[str(build)] if self.builds else build
+
+
+class AbVerdictOperator(RegressionCheckOperator):
+    """Give each shape of an A/B its change, its interval and a verdict.
+
+    It takes and returns the same as ``RegressionCheckOperator``, with no ``baseline``: ``current`` is the
+    folder of ``AbProfileOperator``'s results, an A/B's package, or a CSV with both builds.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "baseline": ()})
+
+    def _compare(self, workspace: Workspace) -> Comparison:
+        return judge_ab(self.current, self._criteria, plan_dir=self.plan_dir, store=workspace)

@@ -1,0 +1,126 @@
+"""Is this build slower than that one? Both take turns in ``profile``, and ``verdict`` judges the rounds."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from airflow.sdk import DAG, BaseOperator, TaskGroup
+from airflow.sdk.definitions.mappedoperator import OperatorPartial
+
+from airflow_rocprof.core.ab.options import AbOptions
+from airflow_rocprof.core.model.build import Build, build_as_data
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.operators.ab import AbProfileOperator, AbVerdictOperator
+from airflow_rocprof.pipeline.assembly import question_group
+from airflow_rocprof.pipeline.factory import dag_around
+from airflow_rocprof.pipeline.form import Choice
+from airflow_rocprof.pipeline.question import Arguments, Question, pick
+
+
+def ab_group(
+    benchmark: Location | Sequence[Location],
+    *,
+    a: Build | Location,
+    b: Build | Location,
+    builds: Sequence[Build | Location] = (),
+    max_rounds: int = AbOptions.max_rounds,
+    regression_args: Mapping[str, Any] | None = None,
+    **group_args: Any,
+) -> TaskGroup:
+    """Tell whether the build ``b`` is slower than ``a``, as a task group of the current DAG.
+
+    Its only leaf, ``status``, fails when B is slower on a shape, or when either build fails on one. The
+    package is written either way, in ``ab/NAME`` of the results root.
+
+    :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
+    :param a: The build to compare with: a ``Build``, or its YAML file. (templated)
+    :param b: The build under test. (templated)
+    :param builds: Further builds that the trigger form offers, if the group has a ``form``. (templated)
+    :param max_rounds: The most rounds. A shape that is still undecided then is ``noisy``.
+    :param regression_args: Further arguments of ``AbVerdictOperator``, such as ``min_change``.
+    :param group_args: Any other argument of ``benchmark_group``, but for ``build`` and ``labels``.
+    """
+    if "build" in {**group_args, **(group_args.get("profile_args") or {})}:
+        raise ValueError("An A/B takes its builds as a and b, not as build.")
+    if builds and not group_args.get("form"):
+        raise ValueError("Further builds are for the trigger form, so give form=TriggerForm() too.")
+    offered = _by_name(a, b, builds) if group_args.get("form") else ({"A": a, "B": b}, "A", "B")
+    return question_group(
+        Ab(*offered, AbOptions(max_rounds=max_rounds), regression_args), benchmark, **group_args
+    )
+
+
+def ab_dag(
+    dag_id: str,
+    benchmark: Location | Sequence[Location],
+    *,
+    schedule: Any = None,
+    dag_args: Mapping[str, Any] | None = None,
+    **group_args: Any,
+) -> DAG:
+    """A DAG that runs an A/B. It is like ``benchmark_dag``, with the arguments of ``ab_group``."""
+    return dag_around(lambda: ab_group(benchmark, **group_args), dag_id, schedule, dag_args)
+
+
+class Ab(Question):
+    folder = "ab"
+
+    def __init__(
+        self, builds: Arguments, a: str, b: str, options: AbOptions, regression_args: Arguments | None
+    ) -> None:
+        """``a`` and ``b`` name the two ``builds`` that run unless the form says otherwise."""
+        super().__init__(regression_args)
+        self._builds = {name: build_as_data(build) for name, build in builds.items()}
+        self._a, self._b, self._options = a, b, options
+
+    def choices(self) -> Mapping[str, Choice]:
+        names = list(self._builds)
+        return {
+            "a": Choice(
+                title="Build A", description="The one to compare with.", offered=names, default=self._a
+            ),
+            "b": Choice(title="Build B", description="The one under test.", offered=names, default=self._b),
+        }
+
+    def check_args(self, run: Any) -> Arguments:
+        return {"builds": self._builds, "chosen": [run["a"], run["b"]]}
+
+    def profile(self, run: Any, profile_args: Arguments) -> OperatorPartial:
+        return AbProfileOperator.partial(
+            task_id="profile",
+            builds=self._builds,
+            a=run["a"],
+            b=run["b"],
+            plan_dir=run["plan"],
+            max_rounds=self._options.max_rounds,
+            **pick(self.regression_args, "min_change"),
+            **profile_args,
+        )
+
+    def judge(
+        self, run: Any, profile_args: Arguments, after_shards: Arguments
+    ) -> tuple[BaseOperator, BaseOperator]:
+        # The package is written either way, so it is ``status`` that fails on a slowdown.
+        arguments = {**self.regression_args, "on_regression": "warn", **after_shards}
+        verdict = AbVerdictOperator(
+            task_id="verdict", current=run["shards"], out=run["verdicts.json"], **arguments
+        )
+        return verdict, verdict
+
+
+def _by_name(a: Any, b: Any, others: Sequence[Any]) -> tuple[dict[str, Any], str, str]:
+    """All builds under the names that the form shows, and the names of ``a`` and ``b``."""
+    named: dict[str, Any] = {}
+    for build in (a, b, *others):
+        if named.setdefault(_shown_name(build), build) != build:
+            raise ValueError(f"The trigger form cannot offer two builds named {_shown_name(build)!r}.")
+    return named, _shown_name(a), _shown_name(b)
+
+
+def _shown_name(build: Any) -> str:
+    """A file goes by its stem, because parsing a DAG reads no file."""
+    name = PurePath(build).stem if isinstance(build, str | os.PathLike) else getattr(build, "name", None)
+    if not name or not isinstance(name, str):
+        raise ValueError("Each build that the trigger form offers needs a name, as plain text.")
+    return name

@@ -1,0 +1,40 @@
+"""``airflow-rocprof ab``, on its private Airflow."""
+
+import json
+
+import pytest
+
+from tests.scripted_build import COMMAND
+from tests.support import cli
+
+
+@pytest.fixture
+def arguments(tmp_path):
+    (tmp_path / "gemms.csv").write_text("m,n,k\n8,8,8\n16,8,8\n24,8,8\n")
+    (tmp_path / "main.yaml").write_text("")
+    (tmp_path / "pr.yaml").write_text("labels: {title: '{{ 6 * 7 }}'}\nenv: {SLOW: 16}")
+    builds = ["--a", tmp_path / "main.yaml", "--b", tmp_path / "pr.yaml"]
+    return ["ab", tmp_path / "gemms.csv", *builds, "--out", tmp_path / "out", "--devices", "cpu"]
+
+
+def test_json_is_the_list_that_compare_gives_for_the_package(arguments, tmp_path):
+    done = cli(*arguments, "--format", "json", "--", *COMMAND, status=1)
+
+    listed = json.loads(done.stdout)
+    (slower,) = [entry for entry in listed if entry["verdict"] == "regressed"]
+    assert (slower["m"], slower["rounds"]) == (16, 5)
+    assert slower["low"] < 0.3 < slower["high"]
+    (package,) = (tmp_path / "out/ab/gemms").glob("*.rpdb")
+    again = json.loads(cli("compare", package, "--paired", "--format", "json", status=1).stdout)
+    assert sorted(again, key=str) == sorted(listed, key=str)
+    assert str(package) in done.stderr
+    assert "{{ 6 * 7 }}" in (package / "report.html").read_text()
+
+
+def test_a_bad_build_is_refused_before_airflow_starts(arguments, tmp_path):
+    (tmp_path / "pr.yaml").write_text("path: [/no/such/bin]")
+
+    done = cli(*arguments, status=1)
+
+    assert "The build pr names the folder /no/such/bin" in done.stderr
+    assert "starting Airflow" not in done.stderr
