@@ -26,6 +26,7 @@ class DeviceHolder:
         self._setup, self._observer = setup, observer
         self._failures = Counter(entry.device for entry in tries)
         self._candidates = _candidates(setup)
+        self._has_failures = False
         self._leasing, self._returning = ExitStack(), ExitStack()
         self.lease: Lease | None = None
         self.recorder: StateRecorder | None = None
@@ -72,7 +73,7 @@ class DeviceHolder:
 
     def report(self, *, failed: bool) -> None:
         """Tell later holders how the shard went. If another job has the device by now, that one will."""
-        if self.recorder:
+        if self.recorder and (failed or self._has_failures):
             with suppress(RocprofError):
                 (self.lease or self._take(timeout=0)).report(failed=failed)
 
@@ -90,6 +91,7 @@ class DeviceHolder:
                 cancelled=self._observer.cancelled,
             )
         )
+        self._has_failures = self.lease.record.failures_in_a_row > 0
         self.wait_seconds += time.monotonic() - asked_at
         self._leasing.callback(self._count_lease, since=time.monotonic())
         return self.lease

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.devices.discover import client_cores, compiler_cores, usable_gpus
 from airflow_rocprof.core.devices.lease import lease
-from airflow_rocprof.core.devices.lease_file import expected_back, holder_of
+from airflow_rocprof.core.devices.lease_file import expected_back, holder_of, lock_path, read_record
 from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling import holding
@@ -102,6 +102,34 @@ def test_keeps_the_first_group_when_the_second_cannot_run(node, fault):
 
     assert (result.status, speeds(node)) == ("failed", [2000])
     assert fault in result.error
+
+
+def test_only_a_failed_client_counts_against_the_card(node):
+    lock = lock_path(usable_gpus(node.settings)[0], Path(node.settings.lease_dir))
+    failures = []
+    for habits in [{"tensile_client": "crash"}, {"unbuildable_type": "d"}, {"tensile_client": ""}]:
+        node.behave(**habits)
+        doubles = [[SGEMM | {"DataType": "d"}, group(TWO_SIZES)]] * ("unbuildable_type" in habits)
+        node.profile(config(node, ONE_GROUP, *doubles), profiler="none", devices="0")
+        failures.append(read_record(lock).failures_in_a_row)
+    assert failures == [1, 1, 0]
+
+
+def test_a_client_that_hangs_keeps_its_finished_rows(node):
+    node.behave(tensile_client="hang")
+    with ThreadPoolExecutor() as pool:
+        stop, request = threading.Event(), ProfileRequest(shard=config(node, ONE_GROUP), profiler="none")
+        node.configure(scratch_dir=node.folder / "scratch")
+        node.out, observer = node.folder / "result", Observer(cancelled=stop.is_set)
+        pool.submit(profile_shard, request, node.out, node.settings, observer=observer)
+        try:
+            tables = "scratch/*/work/result/out/unfinished/*.csv"
+            wait_for(lambda: any(table.read_text().count("\n") == 2 for table in node.folder.glob(tables)))
+        finally:
+            stop.set()
+
+    assert speeds(node) == [2000]
+    assert sorted(file.suffix for file in node.out.glob("out/unfinished/*")) == [".csv", ".yaml"]
 
 
 def test_a_compiler_that_hangs_meets_the_time_limit_without_a_lease(node):
