@@ -84,7 +84,8 @@ def find_lots(benchmark: Benchmark, estimator: Estimator, options: SplitOptions)
 
     if isinstance(benchmark, GemmList):
         shapes = [call.shape for call in benchmark.calls]
-        costs = [seconds(call.shape, call.fields) for call in benchmark.calls]
+        is_log = benchmark.format != "csv"  # Only a log says how to run a call.
+        costs = [seconds(call.shape, call.fields if is_log else {}) for call in benchmark.calls]
         lots = [Lot(shapes=shapes, seconds=costs, units=_each_alone(len(shapes)))]
     else:
         lots = [

@@ -104,3 +104,9 @@ def test_a_row_is_the_same_shape_in_a_benchmark_and_in_measurements(tmp_path, ce
         == list(read_benchmark(tmp_path / "t.csv").shapes())
         == [Shape("b", 1, 0, 4096, 8, 1, 1000)]
     )
+
+
+@pytest.mark.parametrize("size", ["1e300", "1e999", "9" * 5000], ids=["huge", "infinite", "long"])
+def test_an_absurd_size_is_refused_by_name(tmp_path, size):
+    with pytest.raises(InputError, match=r"t\.csv.*m must be a whole number"):
+        read(tmp_path, f"{HEADER}\ns,0,0,{size},8,1,8,5\n")

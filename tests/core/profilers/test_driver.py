@@ -63,6 +63,7 @@ def test_wraps_the_command_of_a_workload(node):
     node.configure(driver_dirs=node.write("drivers/npu-profile", script, 0o755).parent)
     result = node.profile(node.write("one.csv", "m,n,k\n8,8,8\n"), profiler="npu")
 
-    assert "npu-profile exited with status 3" in result.error
+    assert "npu-profile exited with status 3. The timings are kept" in result.error
+    assert result.measured_shapes == 1
     assert len(result.databases) == len(node.calls("rocprofv3")) == 1
     assert "npu-profile: careful" in (node.out / "output.log").read_text()

@@ -70,7 +70,7 @@ def test_the_users_settings_win_and_the_trace_does_not_flush(node):
     names = ("iters", "cold_iters", "rotating", "flush", "verify", "initialization")
     timed, traced = [[call[name] for name in names] for call in gemms(node) if call["m"] == 1]
     assert (timed, traced) == ([70, 0, 0, True, True, "trig_float"], [3, 1, 0, False, False, "trig_float"])
-    method = "hipblaslt-bench+70calls+hot+gpu-timer+flush"
+    method = "hipblaslt-bench+70calls+hot+gpu-timer+flush+trig_float"
     assert [(row.method, row.validated) for row in node.measurements] == [(method, True)] * 2
 
 

@@ -8,7 +8,7 @@ from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.workloads import make_workload
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError
-from airflow_rocprof.core.workloads.bench.calls import make_call
+from airflow_rocprof.core.workloads.bench.calls import make_call, method_of
 from airflow_rocprof.core.workloads.bench.output import read_results
 from airflow_rocprof.core.workloads.bench.program import Program
 from airflow_rocprof.core.workloads.bench.records import as_record
@@ -104,6 +104,12 @@ def test_calls_the_function_that_rocblas_logged(tmp_path):
     assert second.startswith("-f gemm_batched -r f16_r")
     assert "--compute_type f16_r" in second
     assert " -v 1 " in second
+
+
+def test_an_unknown_argument_starts_another_history():
+    extra = {"splitk": 4, "rotating": 64, "v": True}
+    call = make_call(shape(), HIPBLASLT, {}).changed(extra)
+    assert method_of(call, HIPBLASLT, 0.5, extra) == "hipblaslt-bench+0.5s+rotating64+host-timer+splitk"
 
 
 def test_adaptive_timing_gets_no_loops():

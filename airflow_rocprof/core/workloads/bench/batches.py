@@ -8,7 +8,7 @@ from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.process.tools import SHELL_SPECIALS
 from airflow_rocprof.core.workloads.bench.calls import BenchCall
-from airflow_rocprof.core.workloads.bench.journal import Failed, Site, Unbatched, note
+from airflow_rocprof.core.workloads.bench.journal import Failed, Site, Unbatched, Untraced, note
 from airflow_rocprof.core.workloads.bench.output import NoTiming, sizes_of
 from airflow_rocprof.core.workloads.bench.processes import Ending, Processes, Stage
 from airflow_rocprof.core.workloads.bench.records import as_record
@@ -50,9 +50,10 @@ class Batches:
     def record(self, calls: Iterable[BenchCall], stage: Stage) -> None:
         """Run calls that are known to work, for the profiler's sake alone."""
         for group in self._groups(calls) if self._hangs < _MOST_HANGS_IN_A_ROW else []:
-            outcome = self.processes.run(group, stage, batched=len(group) > 1).outcome
-            if outcome.status or outcome.hung:
-                self.status = outcome.status or 1
+            ending = self.processes.run(group, stage, batched=len(group) > 1)
+            if ending.outcome.status or ending.outcome.hung:
+                self.status = ending.outcome.status or 1
+                note(self._site.work_dir, Untraced(_how_it_ended(ending)))
                 return
 
     def _groups(self, calls: Iterable[BenchCall]) -> list[list[BenchCall]]:

@@ -24,6 +24,10 @@ _HIPBLASLT_SETTINGS = (
     *("api_method", "algo_method", "requested_solution", "skip_slow_solution_ratio"),
 )
 _ROCBLAS_SETTINGS = ("initialization", "workspace", "flush_memory_size", "flush_batch_count")
+_KNOWN_TO_METHOD = (
+    *("initialization", "rotating", "flush", "use_gpu_timer", "flush_memory_size", "flush_batch_count"),
+    *("algo", "algo_method", "requested_solution", "solution_index", "adaptive", "v", "print_kernel_info"),
+)
 _OTHER_NAMES = {"requested_solution_num": "requested_solution", "user_allocated_workspace": "workspace"}
 _CAN_BE_TURNED_OFF = ("rotating", "use_gpu_timer", "flush_memory_size")
 
@@ -89,6 +93,7 @@ def steady_options(program: Program, given: Options) -> Options:
     wanted: Options = {"rotating": _ROTATING_MIB, "use_gpu_timer": True}
     if program.is_rocblas:
         wanted = {} if "flush_batch_count" in given else {"flush_memory_size": _ROTATING_MIB * MIB}
+    wanted["initialization"] = "hpl"  # Said, so that a call gets the same data alone as in a batch.
     return {name: value for name, value in wanted.items() if program.takes(name) and name not in given}
 
 
@@ -98,8 +103,11 @@ def without_off(options: Options) -> Options:
     return kept | {name: True for name in kept if name in _SWITCHES}
 
 
-def method_of(call: BenchCall, program: Program, window: float) -> str:
-    """The way of timing, for the ``method`` column. Timings that differ in it are not compared."""
+def method_of(call: BenchCall, program: Program, window: float, extra: Options) -> str:
+    """The way of timing, for the ``method`` column. Timings that differ in it are not compared.
+
+    :param extra: The user's further arguments. One that we do not know may change anything, so it is named.
+    """
     options = call.options
     if "adaptive" in options:
         length = "adaptive"
@@ -113,7 +121,10 @@ def method_of(call: BenchCall, program: Program, window: float) -> str:
         cache = f"rotating{mib}" if mib else "hot"
     parts = [program.name, length, cache, "gpu-timer" if "use_gpu_timer" in options else "host-timer"]
     marks = {"flush": "flush" in options, "pinned": "solution_index" in options, "best": call.searches}
-    return "+".join(parts + [mark for mark, applies in marks.items() if applies])
+    parts += [mark for mark, applies in marks.items() if applies]
+    if (data := options.get("initialization", "hpl")) != "hpl":
+        parts.append(str(data))
+    return "+".join(parts + sorted(name for name in extra if name not in _KNOWN_TO_METHOD))
 
 
 def _settings(logged: Mapping[str, Any], names: tuple[str, ...]) -> Options:

@@ -84,7 +84,13 @@ class Unbatched(msgspec.Struct, tag=True):
     reason: str
 
 
-Entry = Started | Failed | Unbatched
+class Untraced(msgspec.Struct, tag=True):
+    """The trace failed, after the timings were taken."""
+
+    reason: str
+
+
+Entry = Started | Failed | Unbatched | Untraced
 
 
 def note(work_dir: str, entry: Entry) -> None:

@@ -1,5 +1,6 @@
 """The two workloads: their options, the calls that they make of a shard, and the timings that come back."""
 
+import dataclasses
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -27,7 +28,15 @@ from airflow_rocprof.core.workloads.bench.calls import (
     steady_options,
     without_off,
 )
-from airflow_rocprof.core.workloads.bench.journal import Failed, Site, Started, read_notes
+from airflow_rocprof.core.workloads.bench.journal import (
+    Entry,
+    Failed,
+    Site,
+    Started,
+    Unbatched,
+    Untraced,
+    read_notes,
+)
 from airflow_rocprof.core.workloads.bench.output import printed_versions, read_results, sizes_of
 from airflow_rocprof.core.workloads.bench.passes import TIMING, Passes
 from airflow_rocprof.core.workloads.bench.program import Program, parse_arguments
@@ -107,10 +116,12 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
         program, output = Passes.read(job.work_dir).site.program, WorkloadOutput()
         calls = list(self.calls(benchmark, program, output.refused))
-        timings = self._read_journal(job, program, output)
+        notes, extra = list(read_notes(job.work_dir)), parse_arguments(as_words(self.extra_args))
+        timings = _read_timings(notes, program, output)
+        job.commands[:] = [entry.argv for entry in notes if isinstance(entry, Started)]
         for call in calls:
             if call.shape not in output.reasons and call.shape not in output.refused:
-                method = "" if self.one_pass else method_of(call, program, self.seconds)
+                method = "" if self.one_pass else method_of(call, program, self.seconds, extra)
                 output.measurements.extend(replace(row, method=method) for row in timings[call.shape])
         indexed = [logged_solution(fields) for fields in logged_fields(benchmark, program).values()]
         if not self.keep_solution and any(index is not None for index in indexed):
@@ -118,30 +129,11 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 "Left out, to time what the installed library selects. keep_solution=true keeps it."
             )
             log.info("The solution indices of the log: %s", output.overrides["solution_index"])
+        if untraced := next((entry for entry in notes if isinstance(entry, Untraced)), None):
+            return dataclasses.replace(
+                output, failure=f"The timings are kept, but the trace {untraced.reason}"
+            )
         return output
-
-    def _read_journal(
-        self, job: Job, program: Program, output: WorkloadOutput
-    ) -> dict[Shape, list[Measurement]]:
-        """Each shape's timings. The rest goes to ``output``, and the commands that ran to the job."""
-        timings = defaultdict(list)
-        job.commands.clear()
-        for entry in read_notes(job.work_dir):
-            if isinstance(entry, Started):
-                job.commands.append(entry.argv)
-                output.versions.update(printed_versions(lines := entry.lines()))
-                results = read_results(lines, entry.calls, program) if entry.stage == TIMING else {}
-                for shape, result in results.items():
-                    if isinstance(result, Measurement):
-                        timings[shape].append(result)
-            elif isinstance(entry, Failed):
-                (output.refused if entry.refused else output.reasons)[entry.shape] = entry.reason
-            else:
-                output.overrides["--yaml"] = (
-                    f"Not used, so each call had a process of its own. {entry.reason}"
-                )
-                log.warning("--yaml: %s", output.overrides["--yaml"])
-        return timings
 
 
 class HipblasltBench(_Bench, frozen=True):
@@ -152,3 +144,23 @@ class HipblasltBench(_Bench, frozen=True):
 class RocblasBench(_Bench, frozen=True):
     name = "rocblas-bench"
     library = "rocBLAS"
+
+
+def _read_timings(
+    notes: list[Entry], program: Program, output: WorkloadOutput
+) -> dict[Shape, list[Measurement]]:
+    """Each shape's timings. Versions, causes and overrides go to ``output``."""
+    timings = defaultdict(list)
+    for entry in notes:
+        if isinstance(entry, Started):
+            output.versions.update(printed_versions(lines := entry.lines()))
+            results = read_results(lines, entry.calls, program) if entry.stage == TIMING else {}
+            for shape, result in results.items():
+                if isinstance(result, Measurement):
+                    timings[shape].append(result)
+        elif isinstance(entry, Failed):
+            (output.refused if entry.refused else output.reasons)[entry.shape] = entry.reason
+        elif isinstance(entry, Unbatched):
+            output.overrides["--yaml"] = f"Not used, so each call had a process of its own. {entry.reason}"
+            log.warning("--yaml: %s", output.overrides["--yaml"])
+    return timings
