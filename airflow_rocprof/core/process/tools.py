@@ -132,9 +132,8 @@ def find_version(label: str, text: str) -> Version | None:
     return Version(found[1]) if found else None
 
 
-def rocm_release(program: str, tools: Tools | None = None) -> Version | None:
+def rocm_release(program: str, tools: Tools) -> Version | None:
     """The release of the ROCm installation in whose ``bin/`` a program lies."""
-    tools = tools or Tools.of(Settings())
     return find_version("^", tools.read_text(tools.real_path(program).parent.parent / ".info" / "version"))
 
 
