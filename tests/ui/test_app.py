@@ -27,7 +27,10 @@ class OwnDagOnly(SimpleAuthManager):
 @pytest.fixture
 def get(monkeypatch):
     manager = OwnDagOnly()
-    monkeypatch.setattr(api._AuthManagerState, "instance", manager)
+    if hasattr(api, "_AuthManagerState"):
+        monkeypatch.setattr(api._AuthManagerState, "instance", manager)
+    else:  # Airflow 3.1
+        monkeypatch.setattr(api, "auth_manager", manager)
 
     def get(run, route="tab", user=None, **query):
         token = manager.generate_jwt(SimpleAuthManagerUser(username=user or run.dag_id, role="viewer"))
