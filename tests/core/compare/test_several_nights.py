@@ -80,7 +80,7 @@ def test_a_drift_is_found_and_does_not_become_normal(noise):
 
 
 def test_a_step_that_one_night_cannot_prove_is_found_later():
-    history = nights([{}] * 20, noise=0.02) + nights([{0: 1.07}] * 3, noise=0)
+    history = nights([{}] * 20, noise=0.02) + nights([{0: 1.045}] * 3, noise=0)
 
     verdicts = [comparison.verdicts[0].verdict for comparison in replay(history, Criteria())][20:]
 
