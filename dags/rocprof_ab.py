@@ -1,4 +1,4 @@
-"""Is build B slower than build A? Choose two in the trigger form, and read the answer in the Report tab.
+"""Is build B slower than build A? Choose two in the trigger form, and read the answer in the run's report.
 
 These builds need no GPU: they are NumPy's OpenBLAS, held to the kernels of three generations of x86 CPUs.
 For GPUs, drop `devices`, and list builds such as `Build(name="7.2", rocm_path="/opt/rocm-7.2.0")`.

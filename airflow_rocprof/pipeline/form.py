@@ -51,6 +51,7 @@ def add_form(
     profiler: str | None,
     choices: Mapping[str, Choice],
 ) -> None:
+    gpu_hint = "`auto` for all of this DAG's GPUs, or some of them, such as `0,2`."
     cpu_hint = " `cpu` tries the pipeline out on CPU cores." if form.allow_cpu else ""
     default_profiler = f"`{profiler}`" if profiler else "`rocprofv3` on a GPU and `none` on a CPU"
     params = {
@@ -75,7 +76,7 @@ def add_form(
             devices,
             type="string",
             title="Devices",
-            description_md=f"`auto` for all of this DAG's GPUs, or some of them, such as `0,2`.{cpu_hint}",
+            description_md="This DAG runs on CPU cores." if devices == "cpu" else gpu_hint + cpu_hint,
         ),
         "profiler": Param(
             _DEFAULT_PROFILER,

@@ -98,6 +98,6 @@ def test_the_ab_dag_compares_the_builds_of_its_form(live_airflow, page, log_in):
     assert run.state == "failed"
     assert "regressed" in run.xcom("rocprof.status", "error")
     page.goto(f"{live_airflow.page_of(run)}/plugin/rocprof-report")
-    report = page.frame_locator("iframe")
+    report = page.frame_locator("iframe").frame_locator("iframe")
     expect(report.get_by_role("heading", name="B is slower on")).to_be_visible()
     expect(report.locator("#builds")).to_contain_text("Nehalem")

@@ -21,10 +21,14 @@ _TAILS = np.array([[math.erfc(far / level / math.sqrt(2)) / 2 for far in _DISTAN
 """For each level, the chance of going beyond each distance in one direction."""
 
 
+def _normalised(rows: Floats) -> Floats:
+    shares: Floats = rows / rows.sum(axis=1, keepdims=True)
+    return shares
+
+
 def _near(levels: Floats, spread: float) -> Floats:
     """For each of these levels, shares of the ladder that lie around it."""
-    shares: Floats = np.exp(-0.5 * (np.log(levels[:, None] / _LEVELS) / spread) ** 2)
-    return shares / shares.sum(axis=1, keepdims=True)
+    return _normalised(np.exp(-0.5 * (np.log(levels[:, None] / _LEVELS) / spread) ** 2))
 
 
 _BLUR = _near(_LEVELS, 0.25)
@@ -115,8 +119,3 @@ def _with_peers(likelihoods: Floats) -> Floats:
         others = np.maximum(levels.sum(axis=0) - levels, 0)
         levels = _normalised(likelihoods * (others @ _BLUR + _UNKNOWN))
     return levels
-
-
-def _normalised(rows: Floats) -> Floats:
-    shares: Floats = rows / rows.sum(axis=1, keepdims=True)
-    return shares
