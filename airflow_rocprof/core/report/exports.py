@@ -46,7 +46,9 @@ def _table_rows(comparison: Comparison) -> Iterator[str]:
     if entries and comparison.paired:
         yield _PAIRED_ROW.format("verdict", "change", "95% interval", "rounds", "A ns", "B ns", "shape")
     elif entries:
-        yield _NIGHTLY_ROW.format("verdict", "change", "noise", "nights", "baseline ns", "ns", "slow for", "shape")
+        yield _NIGHTLY_ROW.format(
+            "verdict", "change", "noise", "nights", "baseline ns", "ns", "slow for", "shape"
+        )
     for entry in entries:
         yield (_PAIRED_ROW if comparison.paired else _NIGHTLY_ROW).format(
             entry.verdict,
