@@ -83,7 +83,7 @@ def test_of_a_package_it_takes_the_regressed_shapes(gemms, tmp_path, run_dag):
     run = run_dag(f"""
         from airflow.sdk import DAG
         from airflow_rocprof import Build
-        from airflow_rocprof.operators.bisect import BisectOperator
+        from airflow_rocprof.operators import BisectOperator
         env = {{"CALLS": {str(tmp_path / "calls")!r}, "NAME": "m"}}
         with DAG(DAG_ID) as dag:
             BisectOperator(task_id="bisect", benchmark={str(tmp_path / "night.rpdb")!r},

@@ -49,7 +49,8 @@ class Measurement(msgspec.Struct, frozen=True, gc=False):
 
 
 def is_valid_time(ns: float) -> bool:
-    return math.isfinite(ns) and ns > 0
+    """The bounds keep sums and rates finite, whatever a workload reports."""
+    return 1e-6 < ns < 1e18
 
 
 def write_measurements(measurements: Iterable[Measurement], path: Path) -> None:

@@ -8,6 +8,7 @@ from airflow_rocprof.core.devices.discover import select_devices, selection_prob
 from airflow_rocprof.core.devices.lease import lease_problems
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process import lookups
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profilers.base import recorder_name
 from airflow_rocprof.core.profiling.setup import ShardSetup
@@ -35,13 +36,12 @@ def host_problems(setup: ShardSetup, out: Path | None = None) -> list[Problem]:
 def _build_problems(tools: Tools) -> list[Problem]:
     """A mistyped folder would let another build's programs run under this one's name."""
     build, fix = tools.build, "Correct the path, or build it first."
-    folders = [] if build.launcher else tools.own_folders  # They may exist only behind the launcher.
     return [
         Problem(
             f"The build {build.name or 'under test'} names the folder {folder}, which does not exist.", fix
         )
-        for folder in folders
-        if not Path(folder).is_dir()
+        for folder in tools.own_folders
+        if not tools.look(lookups.is_folder, folder)
     ]
 
 

@@ -1,6 +1,5 @@
 """Starts the program, and turns its lines into measurements and a rocpd database."""
 
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -51,7 +50,7 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def check(self, kind: DeviceKind, tools: Tools, *, recorded_by: str) -> list[Problem]:
         if kind == "cpu":
-            tools.find(sys.executable)
+            tools.find(tools.python)
             return []
         fix = "Set [rocprof] torch_python to an interpreter that has PyTorch's ROCm build."
         if not tools.settings.torch_python:
@@ -79,8 +78,10 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         request = {"kind": job.device.kind, "gemms": gemms, "repeats": self.repeats, "seconds": self.seconds}
         request |= msgspec.structs.asdict(_Launch(refused, own_database=not job.profiler))
         (job.work_dir / _REQUEST).write_bytes(msgspec.json.encode(request))
-        argv = [*_interpreter(job), str(_PROGRAM), str(job.work_dir / _REQUEST), str(job.out_dir / _TIMINGS)]
-        return job.wrap(Command(argv, _ONE_THREAD))
+        files = job.reachable(_PROGRAM), job.work_dir / _REQUEST, job.out_dir / _TIMINGS
+        # Unlike -P, the variable does no harm to an image's older Python.
+        env = _ONE_THREAD | {"PYTHONSAFEPATH": "1"}
+        return job.wrap(Command([_interpreter(job), *map(str, files)], env))
 
     def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
         launch = msgspec.json.decode((job.work_dir / _REQUEST).read_bytes(), type=_Launch)
@@ -102,11 +103,11 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return output
 
 
-def _interpreter(job: Job) -> list[str]:
+def _interpreter(job: Job) -> str:
     if job.device.kind == "cpu":
-        return [sys.executable, "-P"]
+        return job.tools.python
     python = job.tools.settings.torch_python
-    return [job.tools.find(python) or python]
+    return job.tools.find(python) or python
 
 
 def _read_lines(path: Path) -> list[_Line]:
