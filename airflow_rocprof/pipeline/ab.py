@@ -45,10 +45,10 @@ def ab_group(
         raise ValueError("An A/B takes its builds as a and b, not as build.")
     if builds and not group_args.get("form"):
         raise ValueError("Further builds are for the trigger form, so give form=TriggerForm() too.")
-    offered = _by_name(a, b, builds) if group_args.get("form") else ({"A": a, "B": b}, "A", "B")
-    return question_group(
-        Ab(*offered, AbOptions(max_rounds=max_rounds), regression_args), benchmark, **group_args
-    )
+    has_form = bool(group_args.get("form"))
+    offered, name_of_a, name_of_b = _by_name(a, b, builds) if has_form else ({"A": a, "B": b}, "A", "B")
+    question = Ab(offered, name_of_a, name_of_b, AbOptions(max_rounds=max_rounds), regression_args)
+    return question_group(question, benchmark, **group_args)
 
 
 def ab_dag(

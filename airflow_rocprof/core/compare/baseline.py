@@ -127,9 +127,9 @@ class Baseline:
         return slower, times < level, np.where(outdated, own_level, level)
 
     def _track_onsets(self, night: Night, measured: Flags, slower: Flags, level: Floats) -> None:
-        for row in np.flatnonzero(measured & ~slower & self._past.was_slower):
+        for row in np.flatnonzero(measured & ~slower & self._past.was_slower).tolist():
             del self.onsets[self._series[row]]
-        for row in np.flatnonzero(slower):
+        for row in np.flatnonzero(slower).tolist():
             series = self._series[row]
             entry = (night.exceptions or {}).get(series)
             # Our own nights know better what followed an acceptance.

@@ -107,7 +107,7 @@ def estimate_robust_noise(steps: Floats, peers: Iterable[Indices]) -> Noise:
     # A step holds the noise of two nights.
     squares = np.nansum(capped**2, axis=1) / 2 / _VARIANCE_UNDER_CAP
     counts = count_known(steps)
-    own = _likelihoods(_WORTH_OF_A_CAPPED_STEP * squares, _WORTH_OF_A_CAPPED_STEP * counts)
+    own = _likelihoods(_WORTH_OF_A_CAPPED_STEP * squares, _WORTH_OF_A_CAPPED_STEP * counts.astype(float))
     return _with_peers(own, own, counts > 0, peers)
 
 

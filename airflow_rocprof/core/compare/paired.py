@@ -76,7 +76,7 @@ def _decide_each_shard(
     for pair in pairs:
         if len(pair.differences) > 1:
             by_shard[pair.shard].append(pair)
-    decisions = {}
+    decisions: dict[tuple[Series, str], Decision] = {}
     for shard, members in by_shard.items():
         rounds = sorted({number for pair in members for number in pair.differences})
         differences = np.array([[pair.differences.get(n, math.nan) for n in rounds] for pair in members])

@@ -139,8 +139,8 @@ def _nights_in(store: Store, folder: str) -> list[Source]:
         {parent_of(package) for package in matches(store, join(folder, f"*/*{PACKAGE_SUFFIX}"))}
     )
     if len(histories) > 1:
-        names = ", ".join(map(name_of, histories))
-        raise InputError(f"{folder} holds the histories of several benchmarks. Name one of them: {names}.")
+        listed = ", ".join(map(name_of, histories))
+        raise InputError(f"{folder} holds the histories of several benchmarks. Name one of them: {listed}.")
     if histories:
         return _nights_in(store, histories[0])
     return [source_at(store, night, by_name=False) for night in _unpackaged_nights(store, folder)]

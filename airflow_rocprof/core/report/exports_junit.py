@@ -30,4 +30,4 @@ def as_junit(comparison: Comparison) -> str:
         root.attrib[total] = suite.attrib[total] = str(len(list(suite.iter(tag))))
     indent(root)
     # ASCII with character references is the same file whatever the terminal's encoding.
-    return tostring(root, encoding="us-ascii").decode()
+    return str(tostring(root, encoding="us-ascii"), "ascii")
