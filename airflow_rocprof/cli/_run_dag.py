@@ -15,7 +15,7 @@ factory = getattr(pipeline, arguments.pop("factory"))
 started_at = datetime.fromisoformat(arguments.pop("started_at"))
 
 # What was typed on a command line is text, not a Jinja template.
-for key in ("benchmark", "name", "results_root", "build", "labels", "a", "b"):
+for key in ("benchmark", "name", "results_root", "build", "labels", "reference", "a", "b"):
     if arguments.get(key) is not None:
         arguments[key] = literal(arguments[key])
 for option in options_of(ProfileRequest):

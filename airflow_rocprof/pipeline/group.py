@@ -24,6 +24,7 @@ def benchmark_group(
     profiler: str | None = None,
     build: Build | Location | None = None,
     labels: Mapping[str, Any] | None = None,
+    reference: Build | Location | None = None,
     form: TriggerForm | None = None,
     wait_args: Mapping[str, Any] | None = None,
     split_args: Mapping[str, Any] | None = None,
@@ -49,6 +50,8 @@ def benchmark_group(
     :param profiler: By default ``rocprofv3`` on a GPU and ``none`` on a CPU. (templated)
     :param build: The software under test, or its YAML file. By default the settings. (templated)
     :param labels: Further labels of the build, such as its commit. (templated)
+    :param reference: A build that is known to be good, or its YAML file. Suspects are then measured again in
+        an A/B against it, which tells a slower build from a slower machine. (templated)
     :param form: Lets whoever triggers the DAG choose the benchmark, the devices and the profiler.
     :param wait_args: Arguments of a ``GpuAvailableSensor`` to start with. By default there is none.
     :param split_args: Further arguments of ``BenchmarkSplitOperator``, such as ``data_type`` or ``rows``.
@@ -63,7 +66,7 @@ def benchmark_group(
     under_test = {"build": build_as_data(build), "labels": labels}
     given = {name: value for name, value in under_test.items() if value is not None}
     return question_group(
-        Nightly(regression_args),
+        Nightly(regression_args, build_as_data(reference)),
         benchmark,
         group_id=group_id,
         name=name,

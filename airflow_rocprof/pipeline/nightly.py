@@ -21,6 +21,10 @@ _NIGHTS_ON_THE_PAGE = 365
 
 
 class Nightly(Question):
+    def __init__(self, regression_args: Arguments | None, reference: Any = None) -> None:
+        super().__init__(regression_args)
+        self._reference = reference
+
     def profile(self, run: Any, profile_args: Arguments) -> OperatorPartial:
         return GpuProfileOperator.partial(task_id="profile", **profile_args)
 
@@ -40,7 +44,11 @@ class Nightly(Question):
             **after_shards,
         )
         recheck = RecheckOperator.partial(
-            task_id="recheck", results_dir=run["rechecks"], **profile_args
+            task_id="recheck",
+            results_dir=run["rechecks"],
+            reference=self._reference,
+            **pick(regression, "min_change"),
+            **profile_args,
         ).expand(suspects=compare.output)
         arguments = {name: value for name, value in regression.items() if name != "max_suspects"}
         # The package is written either way, so it is ``status`` that fails on a regression.

@@ -45,6 +45,19 @@ def measure_ab(
     )
 
 
+def against_reference(request: ProfileRequest, reference: Any) -> tuple[ProfileRequest, Build, Build]:
+    """The first arguments of ``measure_ab`` that hold a request's own build against a reference.
+
+    The request's labels, such as the night's commit, describe its own build alone.
+    """
+    a, b = as_build(reference), request.build
+    return (
+        dataclasses.replace(request, labels={}),
+        dataclasses.replace(a, name=a.name or "the reference"),
+        dataclasses.replace(b, labels={**b.labels, **request.labels}),
+    )
+
+
 def judge_ab(
     results: Location,
     criteria: Criteria | None = None,

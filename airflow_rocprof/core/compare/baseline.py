@@ -71,6 +71,7 @@ class Baseline:
 
     def add(self, night: Night, yardstick: Yardstick | None = None) -> None:
         """``yardstick`` saves making it again, if the night has just been judged by it."""
+        night = night.without_slow_machine()
         times = self.times_of(night)
         measured = np.isfinite(times)
         accepted = np.zeros_like(measured)

@@ -69,7 +69,7 @@ def _without_timings(history: History, criteria: Criteria) -> Comparison:
 def _compare(
     current: Night, verdicts: ShapeVerdicts, history: History, criteria: Criteria, rechecks: Sequence[Night]
 ) -> Comparison:
-    slow_elsewhere = verdicts.apply_rechecks(rechecks)
+    slow_elsewhere = verdicts.apply_rechecks(rechecks, criteria)
     verdicts.explain()
     card = blame_card(verdicts.entries, current, slow_elsewhere, criteria.min_change)
     judged = {series for series, entry in verdicts.entries.items() if entry.change is not None}
@@ -90,6 +90,11 @@ def _compare(
 
 
 def _caveats(entries: Sequence[ShapeVerdict]) -> Iterator[str]:
+    if slowed := sum(entry.is_machine_slower for entry in entries):
+        yield (
+            f"The machine is slower: on {slowed} of {len(entries)} shapes the reference build is as slow as "
+            "this one. These times stay out of the baseline. If the machine stays so, accept this night."
+        )
     if weak := sum(entry.weak for entry in entries):
         yield (
             f"The verdicts on {weak} of {len(entries)} shapes are weaker: their baseline has fewer than "

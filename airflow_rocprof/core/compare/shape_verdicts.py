@@ -7,6 +7,8 @@ import numpy as np
 
 from airflow_rocprof.core.compare.baseline import Baseline
 from airflow_rocprof.core.compare.causes import what_changed
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.compare.second_measurement import SecondMeasurement, second_measurements
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.model.timings import Series
 from airflow_rocprof.core.model.verdicts import PLOTTED_SHAPES, ShapeVerdict
@@ -25,28 +27,43 @@ class ShapeVerdicts:
         self.entries = {each: self._unjudged(each, noise[baseline.rows[each]]) for each in series}
         self._judge({each: timing.ns for each, timing in current.timings.items()}, measured_twice=False)
 
-    def apply_rechecks(self, rechecks: Sequence[Night]) -> set[Series]:
-        """Judge the suspects by the better of their times. Returns those that another card confirmed."""
-        first = self._current
+    def apply_rechecks(self, rechecks: Sequence[Night], criteria: Criteria) -> set[Series]:
+        """Judge the suspects again. Returns those that were slow on another card too."""
         suspects = {series: entry for series, entry in self.entries.items() if entry.is_suspect}
-        second = {series: night for night in rechecks for series in night.timings if series in suspects}
+        seconds = {
+            series: second
+            for night in rechecks
+            for series, second in second_measurements(night, criteria).items()
+            if series in suspects
+        }
         failed = {shape for night in rechecks for shape in night.missing or ()}
-        better = {}
+        decided = {}
         for series, entry in suspects.items():
-            if series in second:
-                entry.first_ns, entry.second_ns = first.timings[series].ns, second[series].timings[series].ns
-                better[series] = min(entry.first_ns, entry.second_ns)
+            if second := seconds.get(series):
+                entry.reference = second.against_reference(entry, self._baseline.last_normal_night(series))
+                if second.is_decided:
+                    decided[series] = second
             elif series.shape in failed:
                 entry.recheck = "failed"
-        if better:
+        if decided:
+            better = {series: self._better_time(series, second) for series, second in decided.items()}
             self._judge(better, measured_twice=True)
         slow_elsewhere = set()
-        for series, night in second.items():
-            confirmed = suspects[series].verdict == "regressed"
-            suspects[series].recheck = "confirmed" if confirmed else "cleared"
-            if confirmed and night.card_of(night.timings[series]) != first.card_of(first.timings[series]):
+        for series, second in decided.items():
+            is_slow = _settle(suspects[series])
+            if is_slow and second.card != self._current.card_of(self._current.timings[series]):
                 slow_elsewhere.add(series)
         return slow_elsewhere
+
+    def _better_time(self, series: Series, second: SecondMeasurement) -> float:
+        """Notes both times in the entry, and returns the one that counts."""
+        entry, first_ns = self.entries[series], self._current.timings[series].ns
+        entry.first_ns, entry.second_ns = first_ns, second.ns
+        looks_normal = second.ns < (entry.baseline_ns or 0) * (1 + self.yardstick.min_change)
+        # A faster card can hide a slower build, whose time must not pass into the baseline.
+        if looks_normal and entry.reference and entry.reference.finding == "build":
+            return first_ns
+        return min(first_ns, second.ns)
 
     def explain(self) -> None:
         """Add causes to the series that moved, and their history to those that most deserve a plot."""
@@ -107,6 +124,20 @@ class ShapeVerdicts:
                 entry.verdict = "improved"
             else:
                 entry.verdict = "noisy" if abs(entry.change) >= self.yardstick.min_change else "unchanged"
+
+
+def _settle(entry: ShapeVerdict) -> bool:
+    """Give a suspect that was judged again its last word. Returns whether it was slow both times."""
+    if entry.reference and entry.reference.finding == "build":
+        entry.verdict, entry.unconfirmed = "regressed", False
+    is_slow = entry.verdict == "regressed"
+    if entry.reference and entry.is_machine_slower:
+        if is_slow:
+            entry.verdict, entry.standing = "noisy", False
+        else:  # It was a spike after all.
+            entry.reference.finding = "neither"
+    entry.recheck = "confirmed" if entry.verdict == "regressed" else "cleared"
+    return is_slow
 
 
 def _plot_rank(entry: ShapeVerdict) -> tuple[bool, bool, float]:

@@ -40,7 +40,7 @@ class Night:
     verdicts: Sequence[ShapeVerdict] = ()
     """Those that were stored with it."""
     exceptions: Mapping[Series, ShapeVerdict] | None = None
-    """Those of them that are regressed, improved or missing. None if the night was never judged."""
+    """Those of them that stay out of the baseline, or are improved. None if the night was never judged."""
     accepted: bool = False
     accepted_shapes: Collection[str] = ()
     """Those that were accepted one by one, as messages print them."""
@@ -48,6 +48,8 @@ class Night:
     label: NightLabel = field(default_factory=NightLabel)
     paired: bool = False
     """True for an A/B, which is no part of a history."""
+    rounds: Sequence[Measurement] = ()
+    """For a second measurement against a reference, the timings of both builds. ``timings`` is then empty."""
 
     def setups(self) -> list[Setup]:
         """The most used first."""
@@ -57,9 +59,18 @@ class Night:
         exceptions = {
             series_of(entry): entry
             for entry in verdicts
-            if entry.verdict in ("regressed", "improved", "missing")
+            if entry.verdict in ("regressed", "improved", "missing") or entry.is_machine_slower
         }
         return dataclasses.replace(self, verdicts=verdicts, exceptions=exceptions)
+
+    def without_slow_machine(self) -> "Night":
+        """Without the times that a slower machine spoiled, unless somebody has accepted them."""
+        spoiled = {series for series, entry in (self.exceptions or {}).items() if entry.is_machine_slower}
+        if not spoiled:
+            return self
+        spoiled -= set(self.accepted_series())
+        timings = {series: timing for series, timing in self.timings.items() if series not in spoiled}
+        return dataclasses.replace(self, timings=timings)
 
     def named(self, name: str) -> "Night":
         label = replace(self.label, name=name, time=time_in_name(name) or self.label.time)

@@ -18,6 +18,7 @@ from airflow_rocprof.core.history.sources import (
 from airflow_rocprof.core.history.window import History, read_history
 from airflow_rocprof.core.model.device import DeviceKind
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, Manifest
+from airflow_rocprof.core.model.measurements import read_measurements
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
 from airflow_rocprof.core.profiling.stored_results import fetch_results
 from airflow_rocprof.core.util.documents import read_document
@@ -106,7 +107,10 @@ def fetch_rechecks(store: Store, folder: Location) -> list[Night]:
     nights = []
     for result in fetch_results(store, folder, None, databases=False):
         try:
-            nights.append(read_shard_results([result]))
+            night = read_shard_results([result])
+            if night.paired:
+                night = dataclasses.replace(night, timings={}, rounds=read_measurements(result))
+            nights.append(night)
         except InputError as error:
             log.warning("Skipped the second measurement %s: %s", result.name, error)
     return sorted(nights, key=lambda night: [shard.finished_at for shard in night.shards.values()])

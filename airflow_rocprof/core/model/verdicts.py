@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from airflow_rocprof.core.model.pairing import Pairing, interval_text
+from airflow_rocprof.core.model.pairing import Pairing, ReferenceCheck, interval_text
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.documents import Document
 from airflow_rocprof.core.util.locations import local_path, name_of
@@ -63,6 +63,8 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     first_ns: float | None = None
     second_ns: float | None = None
     """The two measurements, when confirmed or cleared."""
+    reference: ReferenceCheck | None = None
+    """Set if the second measurement was an A/B against a reference build."""
     low: float | None = None
     high: float | None = None
     """In an A/B, the interval of the change."""
@@ -90,6 +92,11 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         """Whether a second measurement is worth its time."""
         return self.verdict == "regressed" or self.unconfirmed
 
+    @property
+    def is_machine_slower(self) -> bool:
+        """Whether the reference build was as slow. Such a time is no regression, and no baseline either."""
+        return self.reference is not None and self.reference.finding == "machine"
+
     def since(self) -> str:
         """When a regression began, as a phrase. Empty for other verdicts."""
         if not self.first_bad:
@@ -99,10 +106,11 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         return f"{start} in {self.first_bad}{good}"
 
     def explanation(self) -> tuple[str, ...]:
-        """The causes, or else what has been ruled out."""
+        """What the reference showed, and the causes, or else what has been ruled out."""
+        reference = (str(self.reference),) if self.reference else ()
         if self.unchanged and not self.causes:
-            return (f"no cause found (unchanged: {', '.join(self.unchanged)})",)
-        return self.causes
+            return (*reference, f"no cause found (unchanged: {', '.join(self.unchanged)})")
+        return (*reference, *self.causes)
 
     def __str__(self) -> str:
         if self.change is None:
@@ -118,7 +126,7 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         remarks = [f"noise {self.noise or 0:.1%}", f"{self.nights} night{'' if self.nights == 1 else 's'}"]
         if self.weak:
             remarks.append("weaker verdict")
-        if self.recheck:
+        if self.recheck and not self.is_machine_slower:
             remarks.append("second measurement failed" if self.recheck == "failed" else self.recheck)
         return remarks
 
@@ -220,6 +228,9 @@ class Comparison(Document, kw_only=True):
             self.headline(),
             *_worst("regressed", [entry for entry in regressed if not entry.standing]),
             *_worst("still regressed", [entry for entry in regressed if entry.standing]),
+            *_worst(
+                "on a slower machine", [entry for entry in self.ranked("noisy") if entry.is_machine_slower]
+            ),
             *_worst("missing", self.ranked("missing")),
             *self.other_notes(),
             self.how_to_accept(),

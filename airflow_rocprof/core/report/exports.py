@@ -15,7 +15,7 @@ from airflow_rocprof.core.util.printable import printable_line
 LISTED: tuple[Verdict, ...] = ("regressed", "missing", "improved", "noisy")
 """The verdicts whose shapes are worth a line each."""
 
-_NOT_COLUMNS = ("shape", "history", "recheck", "first_ns", "second_ns")
+_NOT_COLUMNS = ("shape", "history", "recheck", "first_ns", "second_ns", "reference")
 _PAIRED_COLUMNS = ("low", "high", "rounds", "needs")
 _NIGHTLY_ROW = "{:<10} {:>8} {:>7} {:>7} {:>13} {:>13} {:>9}  {}"
 _PAIRED_ROW = "{:<10} {:>8} {:>20} {:>6} {:>13} {:>13}  {}"
@@ -99,6 +99,8 @@ def answer(comparison: Comparison) -> str:
         return "A and B are the same build"
     if comparison.uncompared or counts["new"] == total:
         return "Not everything could be compared"
+    if slowed := sum(entry.is_machine_slower for entry in comparison.verdicts):
+        return f"No shape regressed, but the machine is slower on {slowed:,} {of_all}"
     if comparison.paired and counts["noisy"]:
         return f"No slowdown found, but {counts['noisy']:,} {of_all} undecided"
     return "B is slower on no shape" if comparison.paired else "No shape regressed"
