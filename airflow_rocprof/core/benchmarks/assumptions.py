@@ -14,10 +14,16 @@ class Assumptions:
         self._options = options
         self._used: set[str] = set()
         self._notes: dict[str, None] = {}
+        self._used_the_name = False
 
     @property
-    def used_an_option(self) -> bool:
-        return bool(self._used)
+    def went_beyond_content(self) -> bool:
+        """Whether an option or the file's name had a say, which a shard of the file will not have."""
+        return bool(self._used) or self._used_the_name
+
+    def from_name(self, sentence: str) -> None:
+        self._used_the_name = True
+        self.note(sentence)
 
     def option(self, name: str) -> Any:
         """The value of an option that applies to this file, or None."""

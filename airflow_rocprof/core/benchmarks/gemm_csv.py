@@ -86,8 +86,8 @@ def read_rows(
     assumptions.note_names(
         "These columns are not used", [name for name in unknown if any(call.fields[name] for call in calls)]
     )
-    if assumptions.used_an_option:
-        # A shard is read without options, so its rows must say everything.
+    if assumptions.went_beyond_content:
+        # A shard is read without options, and has another name, so its rows must say everything.
         return [_spelled_out(call, unknown) for call in calls]
     return calls
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, TextIO, cast
 
-from airflow_rocprof.core.benchmarks.aiter import is_aiter_header, read_aiter
+from airflow_rocprof.core.benchmarks.aiter import is_aiter_header, is_named_by_aiter, read_aiter
 from airflow_rocprof.core.benchmarks.assumptions import Assumptions
 from airflow_rocprof.core.benchmarks.combining import combine
 from airflow_rocprof.core.benchmarks.files import list_file
@@ -131,7 +131,7 @@ def _choose_reader(file: TextIO, path: Path) -> Reader:
         elif _CONFIG.search(line):
             fallback = _read_config
         elif reader := _reader_of_line(line):
-            return reader
+            return read_aiter if reader is read_csv and is_named_by_aiter(path, line) else reader
         elif is_empty and BARE_ROW.match(line):
             fallback = read_csv
         is_empty = False

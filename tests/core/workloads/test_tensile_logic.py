@@ -51,6 +51,15 @@ def test_a_sweep_ends_in_one_logic_file_and_its_package_stays(node):
         make_logic(package, out, LogicOptions(), node.settings)
 
 
+@pytest.mark.parametrize("tree", ["lite-2024", "lite-2026"])
+def test_tensilelite_makes_the_logic_too(node, tree):
+    node.behave(tensile_tree=tree)
+    out = node.folder / "logic"
+    assert make_logic(sweep(node), out, LogicOptions(), node.settings) == [str(out / NAME)]
+    assert (out / NAME).read_text() == "rows: 3\n"
+    assert node.calls("Tensile")[-1]["env"]["ROCR_VISIBLE_DEVICES"] == ""
+
+
 def test_the_operator_is_safe_on_a_package_of_the_first_release(node, monkeypatch, run_dag):
     with monkeypatch.context() as as_released:
         as_released.setattr(packaging, "_NOT_FOR_LOGIC", ())

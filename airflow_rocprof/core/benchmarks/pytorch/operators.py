@@ -51,6 +51,18 @@ def operand_fields(matrix: str, dims: Sequence[int], strides: Sequence[int]) -> 
     return fields | {f"stride_{matrix}": strides[0]} if len(strides) == 3 else fields
 
 
+def is_packed(type_name: object) -> bool:
+    """Whether an element holds two values of fp4."""
+    return str(type_name).endswith("_x2")
+
+
+def _unpacked(matrix: Input, *, k_axis: int) -> Input:
+    """BLAS counts values, which are packed in pairs along K."""
+    dims = [size * 2 if axis == k_axis else size for axis, size in enumerate(matrix.dims)]
+    strides = [step if axis == k_axis else step * 2 for axis, step in enumerate(matrix.strides)]
+    return matrix._replace(dims=dims, strides=strides)
+
+
 def _inputs(recorded: Mapping[str, Any]) -> list[Input]:
     """With empty ones at the end, for the optional arguments."""
     count = len(recorded["Input Dims"])
@@ -60,6 +72,8 @@ def _inputs(recorded: Mapping[str, Any]) -> list[Input]:
 
 def _call_fields(operator: str, inputs: list[Input], assumptions: Assumptions) -> dict[str, Any]:
     left, right, *rest = inputs[1:] if operator in _SUMS else inputs
+    if is_packed(left.type):
+        left, right = _unpacked(left, k_axis=1), _unpacked(right, k_axis=0)
     (*batch, m, k), n = left.dims, right.dims[-1]
     fields: dict[str, Any] = {"M": n, "N": m, "K": k, "batch_count": math.prod(batch)}
     fields |= {"a_type": right.type, "b_type": left.type}

@@ -14,9 +14,10 @@ from airflow_rocprof.core.benchmarks.pytorch.operators import (
     GEMM_OPERATORS,
     INPUT_KEYS,
     call_fields,
+    is_packed,
     operand_fields,
 )
-from airflow_rocprof.core.model.shape_fields import whole_number
+from airflow_rocprof.core.model.shape_fields import known_type, whole_number
 from airflow_rocprof.core.util.csv_table import RowError, Table, cell_value, header_delimiter
 from airflow_rocprof.core.util.errors import InputError
 
@@ -57,7 +58,10 @@ def _fields(row: dict[str, Any], assumptions: Assumptions) -> dict[str, Any]:
     if row.get("name") in GEMM_OPERATORS and all(key in row for key in INPUT_KEYS[:3]):
         # The operator's own inputs also tell its scales, its beta and the type of its result.
         recorded = {key: _sequence(row, key) for key in INPUT_KEYS}
-        fields = call_fields(row["name"], recorded, assumptions) | fields
+        call = call_fields(row["name"], recorded, assumptions)
+        if is_packed(call["a_type"]):
+            return call  # The table's K and strides may count pairs.
+        fields = call | fields
     else:
         fields |= _types_and_bias(row, assumptions)
     for matrix, column, dims in (("a", "stride_B", (k, n)), ("b", "stride_A", (m, k))):
@@ -81,7 +85,14 @@ def _types_and_bias(row: dict[str, Any], assumptions: Assumptions) -> dict[str, 
     types = _sequence(row, "dtype_A_B") or [assumptions.data_type("f32")]
     left, right = types[0], types[:2][-1]
     fields = {"a_type": right, "b_type": left, "c_type": left}
-    if "Float8" in str(left):
+    if is_packed(left):
+        raise RowError(
+            "fp4 comes in pairs, and without the operator's inputs K may count either. Give the trace."
+        )
+    if known_type(left) == "i8":
+        assumptions.note("The table has no result type for int8, so int32.")
+        fields["c_type"] = "i32"
+    elif "Float8" in str(left):
         assumptions.note("The table has no result type or scales for fp8, so bf16 and none.")
         fields["c_type"] = "bf16"
     return fields | bias_fields(fields["c_type"]) if switch("bias", row.get("bias", False)) else fields

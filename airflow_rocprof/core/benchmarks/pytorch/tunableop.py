@@ -7,10 +7,17 @@ from typing import Any
 
 from airflow_rocprof.core.benchmarks.assumptions import Assumptions
 from airflow_rocprof.core.benchmarks.call_shapes import shape_of_call
-from airflow_rocprof.core.benchmarks.features import SCALAR_SCALE, VECTOR_SCALE, activation, bias_fields
+from airflow_rocprof.core.benchmarks.features import (
+    BLOCK_SCALE,
+    SCALAR_SCALE,
+    VECTOR_SCALE,
+    activation,
+    bias_fields,
+)
 from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
 from airflow_rocprof.core.benchmarks.logs.reader import without_colours
 from airflow_rocprof.core.benchmarks.logs.records import record_fields
+from airflow_rocprof.core.benchmarks.pytorch.operators import is_packed
 from airflow_rocprof.core.model.problem_key import MATRICES
 from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
@@ -71,6 +78,8 @@ def _fields(line: str, assumptions: Assumptions) -> dict[str, Any]:
         fields |= bias_fields(fields["d_type"])
     elif operator["kind"] == "ScaledGemm":
         scale = VECTOR_SCALE if signature["rowwise"] == "1" else SCALAR_SCALE
+        if is_packed(fields["a_type"]):
+            scale = BLOCK_SCALE  # PyTorch has no other for fp4.
         fields |= {"scaleA": scale, "scaleB": scale}
         if signature["bias"] not in (None, "None"):
             fields |= bias_fields(signature["bias"])
