@@ -23,6 +23,8 @@ _TUNING_VARIABLES = (
 # These name what a run writes, which is no part of a build.
 _OUTPUT_VARIABLE = re.compile(r"_LOG_|_TUNING_FILE$|_OUTPUT")
 _SHORTEST_SECRET = 6
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/?#\s]+(?=@)")
+_LOGIN_HEADER = re.compile(r"""(?i)(\b(?:authorization|cookie|api-key|[a-z]+-token):\s*)[^'"\n]+""")
 
 
 def describe_build(tools: Tools) -> BuildRecord:
@@ -36,7 +38,8 @@ def describe_build(tools: Tools) -> BuildRecord:
         name=build.name,
         labels=dict(build.labels),
         env={
-            name: as_text(value) if is_allowed(name, keep) else WITHHELD for name, value in build.env.items()
+            name: as_text(_LOGIN_IN_URL.sub(WITHHELD, value)) if is_allowed(name, keep) else WITHHELD
+            for name, value in build.env.items()
         },
         launcher=without_secrets(build.launcher, tools),
         programs={as_text(name): as_text(path) for name, path in tools.found.items()},
@@ -61,17 +64,18 @@ def fingerprint(setup: ShardSetup, builds: Sequence[BuildRecord]) -> str:
 
 
 def without_secrets(words: Sequence[str], tools: Tools) -> list[str]:
-    """A command line without the values of the variables and the flags that sound like a login."""
+    """A command line without the logins in its variables, flags, URLs and HTTP headers."""
     keep = tools.settings.keep_env
     private = (value for name, value in tools.environment.items() if _is_secret(name, keep))
     secrets = [value for value in private if len(value) >= _SHORTEST_SECRET]
     shown: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
-        if before.startswith("--") and "=" not in before and _is_secret(before, keep):
+        if before.startswith("-") and "=" not in before and _is_secret(before, keep):
             word = word if word.startswith("-") else WITHHELD
         names = (found for found in re.finditer(r"([\w-]+)=", word) if _is_secret(found[1], keep))
         if assignment := next(names, None):
             word = word[: assignment.end()] + WITHHELD
+        word = _LOGIN_HEADER.sub(rf"\1{WITHHELD}", _LOGIN_IN_URL.sub(WITHHELD, word))
         for secret in secrets:
             word = word.replace(secret, WITHHELD)
         shown.append(as_text(word))

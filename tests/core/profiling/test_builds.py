@@ -105,6 +105,18 @@ def test_out_is_filled_in_within_env_and_secrets_stay_out(node):
     assert result.command[-2:] == ["--max-tokens", "9"]
 
 
+def test_a_login_in_a_url_a_header_or_a_short_flag_stays_out(node):
+    words = ["https://bob:hunter2-a@host/a@b", "-H", "Authorization: Bearer hunter2-b", "-token", "hunter2-c"]
+    build = Build(env={"MIOPEN_MIRROR": "https://hunter2-d@host/kernels"})
+
+    result = node.profile(command=["true", *words, "-k", "64"], profiler="none", build=build)
+
+    assert "hunter2" not in (node.out / "result.json").read_text()
+    assert " ".join(result.command[1:]) == (
+        "https://(withheld)@host/a@b -H Authorization: (withheld) -token (withheld) -k 64"
+    )
+
+
 def test_builds_take_turns_under_one_lease(node):
     builds = [Build(name=name, path=[own_bench(node, name).parent]) for name in ("old", "new")]
     shard = node.write("list.csv", LIST)
