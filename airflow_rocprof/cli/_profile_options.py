@@ -4,10 +4,9 @@ import argparse
 from typing import Any
 
 from airflow_rocprof.cli._options import add_options, given_options
-from airflow_rocprof.core.profiling.request import (
-    ProfileRequest,
-)
+from airflow_rocprof.core.profiling.request import ProfileRequest
 
+ONE_DEVICE_OPTIONS = ("device_model", "avoid_devices")
 PROFILE_SETTINGS = (
     "sysroot",
     "lease_dir",
@@ -25,7 +24,7 @@ PROFILE_SETTINGS = (
 
 
 def add_profile_options(parser: argparse.ArgumentParser, *, one_device: bool = False) -> None:
-    without = () if one_device else ("device_model", "avoid_devices")
+    without = () if one_device else ONE_DEVICE_OPTIONS
     add_options(parser, ProfileRequest, "what runs, and for how long", without)
 
 

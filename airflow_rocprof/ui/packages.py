@@ -10,6 +10,7 @@ from airflow.sdk.execution_time.xcom import XCom
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session, aliased
 
+from airflow_rocprof.core.history.layout import HISTORY_PAGE
 from airflow_rocprof.core.model.manifest import REPORT_FILE
 from airflow_rocprof.core.report import origin_of
 from airflow_rocprof.core.util.errors import InputError
@@ -17,7 +18,6 @@ from airflow_rocprof.core.util.locations import join, name_of, parent_of
 from airflow_rocprof.storage.objects import open_store
 from airflow_rocprof.ui.links import ReportLink
 
-_HISTORY_PAGE = "history.html"
 _LARGEST_PAGE_MB = 100
 _NEWEST_PACKAGES = 500
 
@@ -83,9 +83,9 @@ def find_histories(session: Session, dag_id: str) -> dict[str, str]:
 def read_history(folder: str) -> bytes:
     advice = (
         "The next nightly run writes it. To have it now, or for a DAG of your own, run: "
-        f"airflow-rocprof history FOLDER --out FOLDER/{_HISTORY_PAGE}"
+        f"airflow-rocprof history FOLDER --out FOLDER/{HISTORY_PAGE}"
     )
-    return _read_page(join(folder, _HISTORY_PAGE), advice)
+    return _read_page(join(folder, HISTORY_PAGE), advice)
 
 
 def task_label(task_id: str, map_index: int) -> str:

@@ -16,6 +16,7 @@ from airflow_rocprof.core.model.manifest import PACKAGE_SUFFIX
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location, join
 
+HISTORY_PAGE = "history.html"
 RUNS_FOLDER = "runs"
 RUN_ENTRIES = ("plan", "shards", "merged", "suspects", "rechecks", "verdicts.json", "airflow-logs")
 _TIME_FORMAT = "%Y%m%dT%H%M%S"
@@ -66,7 +67,7 @@ def run_locations(root: Location, name: str, key: str) -> dict[str, str]:
     entries = {entry: join(history, RUNS_FOLDER, key, entry) for entry in RUN_ENTRIES}
     return entries | {
         "history": history,
-        "history.html": join(history, "history.html"),
+        HISTORY_PAGE: join(history, HISTORY_PAGE),
         "package": join(history, f"{name}-{key}.rpdb"),
         "merged": join(entries["merged"], "merged.db"),
     }

@@ -110,3 +110,9 @@ def test_a_row_is_the_same_shape_in_a_benchmark_and_in_measurements(tmp_path, ce
 def test_an_absurd_size_is_refused_by_name(tmp_path, size):
     with pytest.raises(InputError, match=r"t\.csv.*m must be a whole number"):
         read(tmp_path, f"{HEADER}\ns,0,0,{size},8,1,8,5\n")
+
+
+def test_a_time_that_no_clock_gives_is_no_measurement(tmp_path):
+    times = ["1e300", "1e18", "1e-300", "0", "-5", "0.001", "9e17"]
+    rows = read(tmp_path, "\n".join([HEADER, *(f"s,N,T,8,8,1,8,{ns}" for ns in times)]))
+    assert [row.ns for row in rows] == [0.001, 9e17]

@@ -3,6 +3,7 @@ import shutil
 import pytest
 import yaml
 
+from airflow_rocprof.core.model.manifest import TaskFailure
 from airflow_rocprof.core.model.measurements import read_measurements
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.packaging import build_package
@@ -213,3 +214,11 @@ def test_a_damaged_package_does_not_get_fresh_checksums(tmp_path, plan):
 def test_nothing_is_not_packaged(tmp_path):
     with pytest.raises(InputError, match="nothing to package"):
         package([], tmp_path / "x")
+
+
+def test_the_causes_of_failed_tasks_are_kept_also_when_it_is_packaged_again(tmp_path, plan):
+    failures = [TaskFailure("merge", "The disk is full.")]
+    first = package(results_of(plan, tmp_path / "results"), tmp_path / "first.rpdb", failures=failures)
+    for each in (first, package([first], tmp_path / "second.rpdb")):
+        assert manifest_of(each).failures == failures
+        assert "The disk is full." in (each / "report.html").read_text()

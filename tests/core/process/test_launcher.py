@@ -1,5 +1,6 @@
 """A build in a container is found, recorded and kept in bounds as any other."""
 
+import errno
 import json
 import os
 import subprocess
@@ -174,6 +175,18 @@ def test_any_other_is_refused_when_its_command_is_not_our_descendant(tmp_path):
         with pytest.raises(SetupError, match="client of the build under test has a daemon run"):
             find_through([str(client)], tmp_path)
         assert daemon.wait(30) == 0
+
+
+def test_one_that_changes_the_user_is_refused(tmp_path, monkeypatch):
+    def kill(pid, signal, real=os.kill):
+        if not signal:  # The kernel's answer for a program behind sudo, which a test cannot start.
+            raise PermissionError(errno.EPERM, "Operation not permitted")
+        real(pid, signal)
+
+    monkeypatch.setattr(os, "kill", kill)
+
+    with pytest.raises(SetupError, match=r"(?s)as another user.*without sudo"):
+        find_through(["env"], tmp_path)
 
 
 def test_an_unfit_launcher_is_refused_with_the_fix(host, tmp_path):
