@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 Compare = Callable[[int, int, frozenset[Shape] | None], Comparison]
 """An A/B of two builds on some shapes, or on all. It raises ``UnusableBuildError``."""
+_Slower = Mapping[Shape, float]
+"""The regressed shapes, each with the logarithm of its slowdown."""
 
 _MOST_STEPS = 3
 _SEARCHES_PER_STEP = 2
@@ -35,32 +37,45 @@ class Search:
         self._names, self._compare = names, compare
         self._skipped: dict[int, str] = {}
         self._comparisons = 0
+        self._latest: dict[tuple[int, int], Comparison] = {}
 
     def run(self) -> Bisection:
         first, last, ends = self._compare_ends()
-        notes = [warning] if ends.paired and (warning := ends.paired.warning()) else []
-        steps: list[Slowdown] = []
-        slower = _slower_shapes(ends)
-        if not slower:
+        notes = [alert] if (alert := ends.alert()) else []
+        if not (slower := _slower_shapes(ends)):
             notes.append(
-                f"The slowdown cannot be reproduced: {self._names[last]} is not slower than "
+                f"The slowdown cannot be reproduced: {self._names[last]} was not found to be slower than "
                 f"{self._names[first]}. {ends.headline()}"
             )
-            return self._result("not_reproduced", steps, notes)
-        while slower and len(steps) < _MOST_STEPS and (found := self._find_step(first, last, slower)):
-            first, step = found
-            steps.append(step)
-            slower = _slower_shapes(self._try(first, last, frozenset(slower))) if first != last else {}
-        if slower:
-            why = (
-                "The search stopped there."
-                if len(steps) == _MOST_STEPS
-                else ("No single step between them was confirmed: it may have come in many small ones.")
-            )
-            notes.append(f"{self._names[last]} is slower than {self._names[first]}. {why}")
+            return self._result("not_reproduced", [], notes)
+        steps, unexplained = self._find_steps(first, last, slower)
         if not steps:
-            return self._result("not_confirmed", steps, notes)
-        return self._result("several_steps" if slower or steps[1:] else "found", steps, notes)
+            return self._result("not_confirmed", steps, notes + unexplained)
+        return self._result(
+            "several_steps" if unexplained or steps[1:] else "found", steps, notes + unexplained
+        )
+
+    def _find_steps(self, first: int, last: int, slower: _Slower) -> tuple[list[Slowdown], list[str]]:
+        """The steps in order, and a sentence on each span that is slower for no step that was found."""
+        steps: dict[int, Slowdown] = {}
+        spans, unexplained = [(first, last, slower)], []
+        while spans:
+            first, last, slower = spans.pop()
+            if not slower:
+                continue
+            if len(steps) < _MOST_STEPS and (found := self._find_step(first, last, slower)):
+                good, bad, step = found
+                steps[bad] = step
+                after = self._try(bad, last, frozenset(slower)) if bad != last else None
+                # On its way to a large step, the search may have passed a small one.
+                before = self._latest.get((first, good))
+                spans += [(bad, last, _slower_shapes(after)), (first, good, _slower_shapes(before))]
+                continue
+            why = "No single step between them was confirmed: it may have come in many small ones."
+            if len(steps) == _MOST_STEPS:
+                why = "The search stopped there."
+            unexplained.append(f"{self._names[last]} is slower than {self._names[first]}. {why}")
+        return [steps[place] for place in sorted(steps)], unexplained
 
     def _compare_ends(self) -> tuple[int, int, Comparison]:
         """The outermost builds that can be used, and their A/B on every shape."""
@@ -70,21 +85,25 @@ class Search:
         place, reason = next(iter(self._skipped.items()))
         raise InputError(f"Fewer than two of the builds can be used. {self._names[place]}: {reason}")
 
-    def _find_step(self, first: int, last: int, slower: Mapping[Shape, float]) -> tuple[int, Slowdown] | None:
+    def _find_step(self, first: int, last: int, slower: _Slower) -> tuple[int, int, Slowdown] | None:
         for _ in range(_SEARCHES_PER_STEP):
             good, bad = self._narrow(first, last, slower)
             confirmation = self._try(good, bad, frozenset(slower))
             if confirmation and (shapes := confirmation.ranked("regressed")):
                 untested = list(self._names[good + 1 : bad])
-                return bad, Slowdown(
+                step = Slowdown(
                     last_good=self._names[good], first_bad=self._names[bad], untested=untested, shapes=shapes
                 )
+                return good, bad, step
         return None
 
-    def _narrow(self, first: int, last: int, slower: Mapping[Shape, float]) -> tuple[int, int]:
+    def _narrow(self, first: int, last: int, slower: _Slower) -> tuple[int, int]:
         """Each build is held against the first, so that small steps add up and are not each passed over."""
         good, bad = first, last
-        while first not in self._skipped and (between := self._usable(good, bad)):
+        while between := self._usable(good, bad):
+            if first in self._skipped:  # It failed on the way. The confirmation checks its successor.
+                first = good = between[0] if good in self._skipped else good
+                continue
             middle = between[len(between) // 2]
             if comparison := self._try(first, middle, frozenset(slower)):
                 good, bad = (good, middle) if _is_slow(comparison, slower) else (middle, bad)
@@ -101,6 +120,7 @@ class Search:
             self._skipped[error.place] = str(error)
             return None
         self._comparisons += 1
+        self._latest[a, b] = comparison
         log.info("%s against %s. %s", self._names[b], self._names[a], comparison.headline())
         return comparison
 
@@ -116,13 +136,12 @@ class Search:
         )
 
 
-def _slower_shapes(comparison: Comparison | None) -> dict[Shape, float]:
-    """The regressed shapes, each with the logarithm of its slowdown."""
+def _slower_shapes(comparison: Comparison | None) -> _Slower:
     entries = comparison.ranked("regressed") if comparison else []
     return {entry.shape: math.log1p(entry.change) for entry in entries if entry.change}
 
 
-def _is_slow(comparison: Comparison, slower: Mapping[Shape, float]) -> bool:
+def _is_slow(comparison: Comparison, slower: _Slower) -> bool:
     """Whether a build has a real part of the whole slowdown. An undecided one goes to the nearer end."""
     shares = [
         (entry.verdict, math.log1p(entry.change) / slower[entry.shape])

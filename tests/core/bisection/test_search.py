@@ -76,3 +76,32 @@ def test_broken_builds_are_gone_round_and_named_where_they_may_hide_the_cause():
 def test_one_usable_build_is_an_error():
     with pytest.raises(InputError, match=r"Fewer than two.*r0: It does not compile"):
         search([1, 1.1], broken=[0])
+
+
+def test_a_small_step_before_a_large_one_is_the_first():
+    found, _ = search([1, 1, 1.05, 1.05, 1.05, 1.05, 2, 2])
+
+    assert (found.outcome, [step.first_bad for step in found.steps]) == ("several_steps", ["r2", "r6"])
+    assert (found.last_good, found.first_bad) == ("r1", "r2")
+
+
+@pytest.mark.parametrize("after", [1, 2])
+def test_a_first_build_that_fails_on_the_way_does_not_end_the_search(after):
+    answered = []
+
+    def compare(a, b, shapes):
+        if a == 0 and len(answered) >= after:
+            raise UnusableBuildError(0, "The GPU hung.")
+        answered.append((a, b))
+        verdict, change = ("regressed", 0.1) if a < 6 <= b else ("unchanged", 0.0)
+        return Comparison(verdicts=[ShapeVerdict(shape=SHAPES[0], change=change, verdict=verdict)])
+
+    found = Search([f"r{place}" for place in range(9)], compare).run()
+
+    assert (found.last_good, found.first_bad, list(found.skipped)) == ("r5", "r6", ["r0"])
+
+
+def test_ends_that_could_not_be_compared_say_so():
+    ends = Comparison(verdicts=[], uncompared=1, uncompared_reasons=["The method differs."])
+
+    assert "NOT COMPARED: the whole run. The method differs." in Search("ab", lambda *_: ends).run().message()
