@@ -9,6 +9,7 @@ from airflow.sdk import DAG, BaseOperator, TaskGroup
 from airflow.sdk.definitions.mappedoperator import OperatorPartial
 
 from airflow_rocprof.core.ab.options import AbOptions
+from airflow_rocprof.core.compare.criteria import DEFAULT_WINDOW
 from airflow_rocprof.core.model.build import Build, build_as_data
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators.ab import AbProfileOperator, AbVerdictOperator
@@ -16,6 +17,8 @@ from airflow_rocprof.pipeline.assembly import question_group
 from airflow_rocprof.pipeline.factory import dag_around
 from airflow_rocprof.pipeline.form import Choice
 from airflow_rocprof.pipeline.question import Arguments, Question, pick
+from airflow_rocprof.pipeline.retention import RetentionOperator
+from airflow_rocprof.storage.task import load_settings
 
 
 def ab_group(
@@ -107,6 +110,17 @@ class Ab(Question):
             task_id="verdict", current=run["shards"], out=run["verdicts.json"], **arguments
         )
         return verdict, verdict
+
+    def after_package(self, run: Any, package: BaseOperator) -> None:
+        if days := load_settings().retention_days:
+            package >> RetentionOperator(
+                task_id="retention",
+                package=run["package"],
+                history=run["history"],
+                baseline=(),
+                days=days,
+                window=DEFAULT_WINDOW,
+            )
 
 
 def _by_name(a: Any, b: Any, others: Sequence[Any]) -> tuple[dict[str, Any], str, str]:

@@ -17,6 +17,15 @@ def test_it_is_the_nightly_graph_with_another_judge():
     assert not dag.params
 
 
+def test_retention_follows_the_package(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__ROCPROF__RETENTION_DAYS", "30")
+
+    retention = ab_dag("ab", "b.yaml", a="main.yaml", b="pr.yaml").get_task("rocprof.retention")
+
+    assert "rocprof.package" in retention.upstream_task_ids
+    assert (retention.days, retention.downstream_task_ids) == (30, {"rocprof.status"})
+
+
 def test_the_form_offers_the_authors_builds_and_no_others():
     dag = ab_dag(
         "ab", "b.yaml", a="/x/main.yaml", b=Build(name="pr"), builds=["old.yaml"], form=TriggerForm()
