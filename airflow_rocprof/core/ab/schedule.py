@@ -45,7 +45,9 @@ class Rounds:
         number, planned = len(done) // 2 + 1, done[0].planned.keys()
         log.info("Round %d of at most %d. Undecided shapes: %d.", number, self.max_rounds, len(shapes))
         # A command may measure more than its shard holds, and can then be asked only for all of it.
-        return turns_of(number, shapes if shapes < planned else None)
+        turns = turns_of(number, shapes if shapes < planned else None)
+        # One trace of each build tells which kernels it runs.
+        return [turn._replace(profiled=not done[0].workload_output.traced_apart) for turn in turns]
 
     def undecided(self, timings: AbTimings) -> frozenset[Shape]:
         """Every shape is judged anew, so one that its peers' later rounds put in doubt is taken up again."""

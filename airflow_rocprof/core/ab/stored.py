@@ -32,7 +32,10 @@ class _Run:
 
     def failed(self) -> dict[Shape, str]:
         reasons = {e.shape: e.reason for result in self.night.shards.values() for e in result.missing}
-        return {
+        # A failure that names no shape, such as a crash after the last timing, ends the rounds of them all.
+        errors = {name: result.error for name, result in self.night.shards.items() if not result.missing}
+        cut_short = {row.shape: errors[row.shard] for row in self.rows if errors.get(row.shard)}
+        return cut_short | {
             shape: reasons.get(shape, "Its shard left no timing of it.") for shape in self.night.missing or ()
         }
 

@@ -33,6 +33,8 @@ class WorkloadOutput:
     """A part could not be compiled, for which the device is not to blame."""
     harmless_status: bool = False
     """The workload has looked at how each of its programs ended, and none fails the shard."""
+    traced_apart: bool = False
+    """The timings come from processes that no profiler wraps, so they are the same without one."""
 
 
 class Workload(Protocol):

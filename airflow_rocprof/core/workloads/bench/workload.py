@@ -114,7 +114,8 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         ).command()
 
     def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
-        program, output = Passes.read(job.work_dir).site.program, WorkloadOutput()
+        program = Passes.read(job.work_dir).site.program
+        output = WorkloadOutput(traced_apart=not self.one_pass)
         calls = list(self.calls(benchmark, program, output.refused))
         notes, extra = list(read_notes(job.work_dir)), parse_arguments(as_words(self.extra_args))
         timings = _read_timings(notes, program, output)
