@@ -7,7 +7,7 @@ from airflow_rocprof._airflow_compat import conf
 from airflow_rocprof.core.model.plan import Plan
 from airflow_rocprof.core.planning.options import SplitOptions
 from airflow_rocprof.core.planning.plan_text import describe_plan
-from airflow_rocprof.core.planning.split import Timings, split_benchmark
+from airflow_rocprof.core.planning.split import Divide, Timings, balanced, split_benchmark
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Inputs, Location, absolute, join
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
@@ -49,9 +49,13 @@ class BenchmarkSplitOperator(BaseOperator):
                 self._read_timings(workspace),
                 store=workspace,
                 check=lambda plan: _check_map_length(plan, options),
+                divide=self._divide(),
             )
         self.log.info("Split %s into %s:\n%s", self.benchmark, self.out, describe_plan(plan))
         return [absolute(join(self.out, shard.file)) for shard in plan.shards]
+
+    def _divide(self) -> Divide:
+        return balanced
 
     def _read_timings(self, workspace: Workspace) -> Timings | None:
         try:

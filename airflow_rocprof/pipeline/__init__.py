@@ -6,5 +6,16 @@ from airflow_rocprof.pipeline.accept import accept_dag
 from airflow_rocprof.pipeline.factory import benchmark_dag
 from airflow_rocprof.pipeline.form import TriggerForm
 from airflow_rocprof.pipeline.group import benchmark_group
+from airflow_rocprof.pipeline.tune import tune_dag, tune_group
 
-__all__ = ["Build", "TriggerForm", "ab_dag", "ab_group", "accept_dag", "benchmark_dag", "benchmark_group"]
+__all__ = [
+    "Build",
+    "TriggerForm",
+    "ab_dag",
+    "ab_group",
+    "accept_dag",
+    "benchmark_dag",
+    "benchmark_group",
+    "tune_dag",
+    "tune_group",
+]

@@ -14,7 +14,7 @@ from airflow.sdk import BaseOperator, Context, TriggerRule
 from airflow_rocprof._airflow_compat import AirflowSkipException
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.util.options import option_names
-from airflow_rocprof.operators import BenchmarkSplitOperator, PackageOperator, RpdbMergeOperator
+from airflow_rocprof.operators import PackageOperator, RpdbMergeOperator
 from airflow_rocprof.pipeline.check import CheckHostOperator
 from airflow_rocprof.pipeline.question import Arguments, Question, pick
 from airflow_rocprof.sensors import GpuAvailableSensor
@@ -49,7 +49,7 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments, question
 
     if stages.wait is not None:
         GpuAvailableSensor(task_id="wait", **{"devices": lane.devices, **placement, **stages.wait}) >> prepare
-    split = _split(run, stages)
+    split = _split(run, stages, question)
     request = pick(profile_args, *option_names(ProfileRequest))
     check = CheckHostOperator(
         task_id="check", shards=_xcom(split), **request, **placement, **question.check_args(run)
@@ -78,7 +78,7 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments, question
     return {"package": package.output, "verdict": verdict.output, "is_trial": run["is_trial"]}
 
 
-def _split(run: Any, stages: StageArguments) -> BaseOperator:
+def _split(run: Any, stages: StageArguments, question: Question) -> BaseOperator:
     workload = "command" if stages.profile.get("command") else stages.profile.get("workload")
     arguments = {
         "name": run["name"],
@@ -89,7 +89,7 @@ def _split(run: Any, stages: StageArguments) -> BaseOperator:
     }
     if not pick(stages.split, "sizes_per_shard", "devices"):
         arguments["shards"] = run["device_count"]
-    return BenchmarkSplitOperator(
+    return question.splitter(
         task_id="split", benchmark=run["benchmark"], out=run["plan"], **{**arguments, **stages.split}
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.definitions.mappedoperator import OperatorPartial
 
+from airflow_rocprof.operators.split import BenchmarkSplitOperator
 from airflow_rocprof.pipeline.form import Choice
 
 Arguments = Mapping[str, Any]
@@ -17,6 +18,7 @@ class Question(ABC):
 
     folder = ""
     """Its runs lie in this folder of the results root, apart from the nightly histories."""
+    splitter: type[BenchmarkSplitOperator] = BenchmarkSplitOperator
 
     def __init__(self, regression_args: Arguments | None) -> None:
         self.regression_args = regression_args or {}

@@ -2,7 +2,9 @@
 
 import msgspec
 
+from airflow_rocprof.core.model.pairing import interval_text
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.util.printable import printable_line
 
 TUNING_FILE = "tuning.txt"
 SEARCH_VARIABLE = "HIPBLASLT_TUNING_FILE"
@@ -54,3 +56,13 @@ class Tuning(msgspec.Struct, kw_only=True):
     def change(self) -> float:
         """Of the time that all calls of all shapes take."""
         return self.after_ns / self.before_ns - 1 if self.before_ns else 0.0
+
+    def message(self) -> str:
+        """The answer in a few lines, for a log or a notification."""
+        lines = [f"Entries in {TUNING_FILE}: {self.entries:,}. Shapes measured: {len(self.shapes):,}."]
+        if self.entries:
+            times = f"{self.before_ns / 1e6:,.3f} ms before, {self.after_ns / 1e6:,.3f} ms after"
+            interval = interval_text(self.low, self.high)
+            lines.append(f"All calls take {times}: {self.change:+.1%} (95% interval: {interval}).")
+            lines.append(f"The file is for the hipBLASLt with the git version {self.library_version}.")
+        return "\n".join(map(printable_line, [*self.errors, *lines]))

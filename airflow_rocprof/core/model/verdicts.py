@@ -10,6 +10,7 @@ import msgspec
 
 from airflow_rocprof.core.model.pairing import Pairing, ReferenceCheck, interval_text
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.tuning import Tuning
 from airflow_rocprof.core.util.documents import Document
 from airflow_rocprof.core.util.locations import local_path, name_of
 from airflow_rocprof.core.util.printable import printable_line
@@ -140,6 +141,8 @@ class Comparison(Document, kw_only=True):
     """Change of the time that all calls take together, over the shapes with a ``call_count``."""
     paired: Pairing | None = None
     """Set if this is an A/B, and no night of a history."""
+    tuning: Tuning | None = None
+    """Set if this is the A/B of a tuning file."""
     notes: list[str] = []
     """A sentence each: why nothing is comparable, which packages were skipped, which card is slow."""
     uncompared: int = 0

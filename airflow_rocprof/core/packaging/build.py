@@ -12,6 +12,7 @@ import msgspec
 from airflow_rocprof import __version__
 from airflow_rocprof.core.model.build_file import checked_labels
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, REPORT_FILE, Manifest
+from airflow_rocprof.core.model.tuning import TUNING_FILE
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.packaging import moving, target
 from airflow_rocprof.core.packaging.contents import Contents, gather
@@ -164,6 +165,8 @@ def _write(draft: Path, out: Path, contents: Contents, manifest: Manifest, optio
         manifest.databases = list(databases)
         write_index(draft, manifest.databases)
         contents.write(draft)
+        if (tuning := manifest.comparison and manifest.comparison.tuning) and tuning.text:
+            (draft / TUNING_FILE).write_text(tuning.text, encoding="utf-8")
         _write_report(draft, out.name, manifest, databases)
         seal(draft, manifest, databases)
     if options.move:

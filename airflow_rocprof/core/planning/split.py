@@ -47,6 +47,16 @@ class Split(NamedTuple):
     """The content of each shard, by its file's name."""
 
 
+Divide = Callable[[Benchmark, Estimator, SplitOptions], tuple[Benchmark, Sequence[Shard]]]
+"""Makes the shards, and gives the benchmark of which they are parts."""
+
+
+def balanced(
+    source: Benchmark, estimator: Estimator, options: SplitOptions
+) -> tuple[Benchmark, Sequence[Shard]]:
+    return source, cut(find_lots(source, estimator, options), options)
+
+
 def split_benchmark(
     benchmark: Inputs,
     out: Location,
@@ -55,13 +65,14 @@ def split_benchmark(
     *,
     store: Store = LOCAL,
     check: Callable[[Plan], None] = lambda plan: None,
+    divide: Divide = balanced,
 ) -> Plan:
     """Split a benchmark into the folder ``out``. If the input or ``check`` fails, nothing is written.
 
     :param benchmark: A file, a package, a glob pattern, or a list of these.
     """
     locations = find_files(benchmark, store)
-    plan, files = plan_split([_fetch(location, store) for location in locations], options, timings)
+    plan, files = plan_split([_fetch(location, store) for location in locations], options, timings, divide)
     check(plan)
     folder = ShardFolder(out, store)
     install(plan, files, folder, keep=next(filter(None, map(folder.name_inside, locations)), None))
@@ -75,7 +86,10 @@ def _fetch(location: Location, store: Store) -> Path:
 
 @collector_paused()
 def plan_split(
-    benchmark: Path | Sequence[Path], options: SplitOptions, timings: Timings | None = None
+    benchmark: Path | Sequence[Path],
+    options: SplitOptions,
+    timings: Timings | None = None,
+    divide: Divide = balanced,
 ) -> Split:
     """Make the shards and their plan, and write nothing."""
     paths = [benchmark] if isinstance(benchmark, Path) else benchmark
@@ -83,8 +97,9 @@ def plan_split(
     estimator = Estimator(timings.measurements if timings else ())
     name = options.name or default_name(paths)
     devices = options.device_numbers
+    source, shards = divide(source, estimator, options)
     planned, files = [], {}
-    for index, shard in enumerate(cut(find_lots(source, estimator, options), options)):
+    for index, shard in enumerate(shards):
         file = f"{options.shard_name(name, index)}.{'csv' if source.format == 'csv' else 'yaml'}"
         device = devices[index] if devices else None
         files[file] = render(source, shard, device).encode()

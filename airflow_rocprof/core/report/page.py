@@ -21,6 +21,7 @@ from airflow_rocprof.core.report.roofline import roofline_section
 from airflow_rocprof.core.report.table import shape_rows
 from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.report.timeline import build_timeline
+from airflow_rocprof.core.report.tuning import tuning_section
 
 _TOP_KERNELS = 20
 _MISSING_WITH_REASON = 200
@@ -97,6 +98,8 @@ def _measurements(package_folder: Path, manifest: Manifest) -> list[Measurement]
 def _answer(manifest: Manifest, name: str) -> dict[str, Any]:
     if not (comparison := manifest.comparison):
         return {"paired": None}
+    if comparison.tuning:
+        return {"paired": tuning_section(comparison.tuning, name)}
     if comparison.paired:
         return {"paired": paired_section(comparison, manifest)}
     return {

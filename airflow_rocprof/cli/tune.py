@@ -1,0 +1,50 @@
+"""``airflow-rocprof tune``: the tuning's DAG, once, on a private Airflow."""
+
+import argparse
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+
+from airflow_rocprof.cli._options import add_options, given_options
+from airflow_rocprof.cli._private_run import add_run_arguments, checked_dag_arguments, run_dag
+from airflow_rocprof.cli._profile_options import profile_arguments
+from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.model.tuning import OVERRIDE_VARIABLE, TUNING_FILE
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.tuning.options import WORKLOAD, ShareOptions, TuneOptions
+from airflow_rocprof.core.tuning.running import three_builds
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.errors import RocprofError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s BENCHMARK ... --out DIR [options]"
+    add_options(parser, ShareOptions, "what is tuned")
+    add_options(parser, TuneOptions, "the search and the check")
+    add_run_arguments(parser, without=("workload",))
+    parser.set_defaults(workload=WORKLOAD, profiler="none")
+    parser.epilog = (
+        "The last line is the package's path. Exits with 1 if a shape is missing, or the library ignores "
+        "the file. The profiler is none by default."
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    own_arguments = asdict(TuneOptions(**given_options(arguments, TuneOptions)))
+    own_arguments |= asdict(ShareOptions(**given_options(arguments, ShareOptions)))
+    three_builds(ProfileRequest(command=arguments.command, **profile_arguments(arguments)))  # Refuses early.
+    dag_arguments = checked_dag_arguments(arguments)
+    own_arguments["build"] = build_as_data(dag_arguments["profile_args"].pop("build", None))
+    run = run_dag(arguments, "tune_dag", dag_arguments | own_arguments)
+    tuning = read_document(Comparison, Path(run.verdict["uri"])).tuning if run.verdict else None
+    if tuning and not tuning.errors:
+        print(tuning.message())
+    if run.package:
+        if tuning and tuning.entries:
+            file = Path(run.package["uri"], TUNING_FILE)
+            print(f"To deploy it: export {OVERRIDE_VARIABLE}={shlex.quote(str(file))}")
+        print(run.package["uri"], flush=True)
+    if run.error:
+        raise RocprofError(run.error)
+    return 0

@@ -1,0 +1,1 @@
+"""Offline tuning of hipBLASLt, checked by an A/B. Start at ``procedure.py``."""

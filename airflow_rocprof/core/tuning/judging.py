@@ -1,0 +1,146 @@
+"""Make one file of the shards' entries, and say what it gains. This module imports NumPy."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from airflow_rocprof.core.ab.stored import planned_shards
+from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.compare.paired import compare_paired
+from airflow_rocprof.core.compare.pairs import AbTimings
+from airflow_rocprof.core.history.runs import fetch_run
+from airflow_rocprof.core.model.measurements import Measurement, read_measurements
+from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, BuildRecord, ShardResult
+from airflow_rocprof.core.model.timings import nightly_timings
+from airflow_rocprof.core.model.tuning import TUNING_FILE, TunedShape, Tuning
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.profiling.result_folder import OUT_FOLDER
+from airflow_rocprof.core.profiling.stored_results import fetch_results
+from airflow_rocprof.core.tuning.entries import TuningFile
+from airflow_rocprof.core.tuning.outcome import DEFAULT, OUTCOME_FILE, TUNED, ShardOutcome
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.core.util.store import LOCAL, Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunedShard:
+    name: str
+    device_model: str
+    builds: Sequence[BuildRecord]
+    rows: Sequence[Measurement]
+    outcome: ShardOutcome
+    file: TuningFile
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        result = read_document(ShardResult, folder / RESULT_FILE)
+        return cls(
+            name=result.name,
+            device_model=result.device.model,
+            builds=result.builds,
+            rows=read_measurements(folder),
+            outcome=read_document(ShardOutcome, folder / OUT_FOLDER / OUTCOME_FILE),
+            file=TuningFile.parse((folder / OUT_FOLDER / TUNING_FILE).read_text(encoding="utf-8")),
+        )
+
+    @property
+    def made_for(self) -> str:
+        return f"hipBLASLt {self.file.version} on {self.device_model}"
+
+    def rows_of(self, build: int) -> list[Measurement]:
+        return [row for row in self.rows if row.build == self.builds[build].name]
+
+    def fresh_rows(self, build: int) -> list[Measurement]:
+        """Of the shapes that the file has an entry for."""
+        first, without = self.outcome.first_fresh_round, dict(self.outcome.reasons)
+        return [row for row in self.rows_of(build) if (row.round or 0) >= first and row.shape not in without]
+
+
+def judge_tuning(
+    results: Location, margin: float, *, plan_dir: Location | None = None, store: Store = LOCAL
+) -> Comparison:
+    """The A/B of the final file, with its ``tuning``, from a folder of ``tune_shard``'s results."""
+    folders = fetch_results(store, results, plan_dir, databases=False)
+    shards = [TunedShard.read(folder) for folder in folders if (folder / OUT_FOLDER / OUTCOME_FILE).exists()]
+    night = fetch_run(store, results, plan_dir)
+    failed = dict.fromkeys(night.missing or (), "Its shard left no timing of it.")
+    failed |= {entry.shape: entry.reason for result in night.shards.values() for entry in result.missing}
+    return combine(shards, margin, failed, planned_shards(store, plan_dir))
+
+
+def combine(
+    shards: Sequence[TunedShard], margin: float, failed: Mapping[Shape, str], planned: int = 0
+) -> Comparison:
+    shards, errors = _usable(shards)
+    a, b = ([row for shard in shards for row in shard.fresh_rows(build)] for build in (DEFAULT, TUNED))
+    builds = shards[0].builds if shards else [BuildRecord(name="default"), BuildRecord(name="tuned")]
+    timings = AbTimings(
+        a=_counted(a),
+        b=_counted(b),
+        build_a=builds[DEFAULT],
+        build_b=builds[TUNED],
+        failed=failed,
+        shards=planned,
+    )
+    comparison = compare_paired(timings, Criteria(min_change=margin))
+    shapes = [each for shard in shards for each in _shapes(shard, comparison) if each.shape not in failed]
+    tuning = Tuning(shapes=sorted(shapes, key=lambda each: -each.saved_ns), errors=errors)
+    if versions := [shard.file.version for shard in shards if shard.file.version]:
+        file = TuningFile(versions[0], [entry for shard in shards for entry in shard.file.entries])
+        tuning.text, tuning.entries, tuning.library_version = file.text(), len(file.entries), file.version
+    if (paired := comparison.paired) and paired.low is not None and paired.high is not None:
+        # The interval is of the tuned shapes' time. The others' stays as it is.
+        share = sum(e.call_count * e.before_ns for e in shapes if not e.reason) / tuning.before_ns
+        tuning.low, tuning.high = share * paired.low, share * paired.high
+    return replace(
+        comparison,
+        tuning=tuning,
+        notes=errors,
+        uncompared=len(errors),
+        uncompared_reasons=errors,
+        strict=True,
+    )
+
+
+def _usable(shards: Sequence[TunedShard]) -> tuple[list[TunedShard], list[str]]:
+    """A solution's index means something only to one library on one kind of GPU. The commonest wins."""
+    kinds = Counter(shard.made_for for shard in shards if shard.file.version and not shard.outcome.error)
+    usable, errors = [], [] if shards else ["No shard finished its tuning."]
+    for shard in shards:
+        if shard.outcome.error:
+            errors.append(f"Shard {shard.name}: {shard.outcome.error}")
+        elif shard.file.version and shard.made_for != (usual := kinds.most_common(1)[0][0]):
+            errors.append(f"Shard {shard.name} is left out: it tuned {shard.made_for}, and others {usual}.")
+        else:
+            usable.append(shard)
+    return usable, errors
+
+
+def _counted(rows: Sequence[Measurement]) -> list[Measurement]:
+    return [replace(row, call_count=row.call_count or 1) for row in rows]
+
+
+def _shapes(shard: TunedShard, comparison: Comparison) -> Iterator[TunedShape]:
+    verdicts, reasons = {entry.shape: entry for entry in comparison.verdicts}, dict(shard.outcome.reasons)
+    after = {row.shape: row.solution for row in shard.fresh_rows(TUNED)}
+    for timing in nightly_timings(shard.rows_of(DEFAULT)).values():
+        unchanged = TunedShape(
+            shape=timing.shape,
+            call_count=timing.call_count or 1,
+            before_ns=timing.ns,
+            after_ns=timing.ns,
+            solution_before=timing.solution,
+            solution_after=after.get(timing.shape, timing.solution),
+        )
+        if (entry := verdicts.get(timing.shape)) and entry.ns and entry.baseline_ns:
+            yield replace(
+                unchanged, before_ns=entry.baseline_ns, after_ns=entry.ns, low=entry.low, high=entry.high
+            )
+        else:
+            yield replace(unchanged, reason=reasons.get(timing.shape, "The search named no winner."))

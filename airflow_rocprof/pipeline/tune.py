@@ -1,0 +1,85 @@
+"""What do I deploy? ``profile`` searches and checks, and ``verdict`` makes one file of the entries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from airflow.sdk import DAG, BaseOperator, TaskGroup
+from airflow.sdk.definitions.mappedoperator import OperatorPartial
+
+from airflow_rocprof.core.model.build import Build, build_as_data
+from airflow_rocprof.core.tuning.options import WORKLOAD, ShareOptions, TuneOptions
+from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.operators.tune import TuneProfileOperator, TuneSplitOperator, TuneVerdictOperator
+from airflow_rocprof.pipeline.assembly import question_group
+from airflow_rocprof.pipeline.factory import dag_around
+from airflow_rocprof.pipeline.question import Arguments, Question
+
+
+def tune_group(
+    benchmark: Location | Sequence[Location],
+    *,
+    build: Build | Location | None = None,
+    margin: float = TuneOptions.margin,
+    share: float = ShareOptions.share,
+    time_budget: float | None = None,
+    max_rounds: int = TuneOptions.max_rounds,
+    **group_args: Any,
+) -> TaskGroup:
+    """Tune hipBLASLt and check the result, as a task group of the current DAG.
+
+    The package, with its ``tuning.txt``, goes to ``tune/NAME`` of the results root. The only leaf,
+    ``status``, fails when a shape is missing or the library ignores the file.
+
+    :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
+    :param build: The hipBLASLt to tune: a ``Build``, or its YAML file. (templated)
+    :param margin: The share of the time that an entry must save.
+    :param share: Tune only the costliest shapes, up to this share of the time.
+    :param time_budget: Seconds after which a shard starts no further search. The check comes on top.
+    :param max_rounds: The most rounds of the check. An entry that is still in doubt then is left out.
+    :param group_args: Any other argument of ``benchmark_group``. The profiler is ``none`` by default.
+    """
+    own = {"workload": WORKLOAD} | ({"build": build_as_data(build)} if build else {})
+    group_args["profile_args"] = own | dict(group_args.get("profile_args") or {})
+    group_args["split_args"] = asdict(ShareOptions(share=share)) | dict(group_args.get("split_args") or {})
+    group_args["profiler"] = group_args.get("profiler") or "none"
+    options = TuneOptions(margin=margin, time_budget=time_budget, max_rounds=max_rounds)
+    return question_group(Tune(options), benchmark, **group_args)
+
+
+def tune_dag(
+    dag_id: str,
+    benchmark: Location | Sequence[Location],
+    *,
+    schedule: Any = None,
+    dag_args: Mapping[str, Any] | None = None,
+    **group_args: Any,
+) -> DAG:
+    """A DAG that tunes hipBLASLt. It is like ``benchmark_dag``, with the arguments of ``tune_group``."""
+    return dag_around(lambda: tune_group(benchmark, **group_args), dag_id, schedule, dag_args)
+
+
+class Tune(Question):
+    folder = "tune"
+    splitter = TuneSplitOperator
+
+    def __init__(self, options: TuneOptions) -> None:
+        super().__init__(None)
+        self._options = options
+
+    def profile(self, run: Any, profile_args: Arguments) -> OperatorPartial:
+        return TuneProfileOperator.partial(
+            task_id="profile", plan_dir=run["plan"], **asdict(self._options), **profile_args
+        )
+
+    def judge(
+        self, run: Any, profile_args: Arguments, after_shards: Arguments
+    ) -> tuple[BaseOperator, BaseOperator]:
+        verdict = TuneVerdictOperator(
+            task_id="verdict",
+            results_dir=run["shards"],
+            out=run["verdicts.json"],
+            margin=self._options.margin,
+            **after_shards,
+        )
+        return verdict, verdict

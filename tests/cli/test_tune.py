@@ -1,0 +1,38 @@
+"""``airflow-rocprof tune``, on its private Airflow and a program that takes only single calls."""
+
+import json
+from pathlib import Path
+
+from airflow_rocprof.core.tuning.entries import TuningFile
+from tests.standins import BIN
+from tests.support import cli
+
+
+def arguments(node):
+    build = node.write("build.yaml", f"path: [{BIN.with_name('tuning')}]")
+    benchmark = node.write("model.csv", "m,n,k,call_count\n8,8,8,30\n16,8,8,20\n24,8,8,10\n")
+    return ["tune", benchmark, "--build", build, "--out", node.folder / "out", "--devices", "0,1"]
+
+
+def test_the_package_has_the_entries_that_passed_the_check(node):
+    node.behave(solutions=json.dumps({"8": [100, 50], "16": [100, [50, 100]], "24": [100, 120]}))
+
+    *answer, package = cli(*arguments(node)).stdout.splitlines()
+
+    file = TuningFile.parse(Path(package, "tuning.txt").read_text())
+    assert (file.version, [(entry.cells["m"], entry.solution) for entry in file.entries]) == (
+        "abc123",
+        [("8", "2")],
+    )
+    assert "6.000 ms before, 4.500 ms after: -25.0%" in answer[1]
+    report = Path(package, "report.html").read_text()
+    assert "export HIPBLASLT_TUNING_OVERRIDE_FILE=" in report
+    assert "Solution 2 changed its time by +0.0%" in report
+    cli("verify", package)
+
+
+def test_a_file_that_is_deployed_already_is_refused_before_airflow_starts(node):
+    done = cli(*arguments(node), "--env", "HIPBLASLT_TUNING_OVERRIDE_FILE=old.txt", status=1)
+
+    assert "Unset HIPBLASLT_TUNING_OVERRIDE_FILE" in done.stderr
+    assert "starting Airflow" not in done.stderr
