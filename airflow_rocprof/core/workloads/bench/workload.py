@@ -13,6 +13,7 @@ from airflow_rocprof.core.benchmarks import Benchmark
 from airflow_rocprof.core.model.device import DeviceKind
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.tuning import SEARCH_VARIABLE
 from airflow_rocprof.core.planning import pace
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.tools import Tools
@@ -40,6 +41,7 @@ from airflow_rocprof.core.workloads.bench.journal import (
 from airflow_rocprof.core.workloads.bench.output import printed_versions, read_results, sizes_of
 from airflow_rocprof.core.workloads.bench.passes import TIMING, Passes
 from airflow_rocprof.core.workloads.bench.program import Program, parse_arguments
+from airflow_rocprof.core.workloads.bench.searching import as_search
 
 log = logging.getLogger(__name__)
 
@@ -106,9 +108,13 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def launch(self, benchmark: Benchmark, job: Job) -> Command:
         program = self.program(job.tools, job.device.gfx_target)
+        site, calls = Site.of(program, job), list(self.calls(benchmark, program, {}))
+        if SEARCH_VARIABLE in job.tools.build.env and not program.is_rocblas:
+            searches = [as_search(call, program) for call in calls]
+            return Passes(site=site, calls=searches, repeats=1, window=None).command()
         return Passes(
-            site=Site.of(program, job),
-            calls=list(self.calls(benchmark, program, {})),
+            site=site,
+            calls=calls,
             repeats=self.repeats or (1 if self.one_pass else pace.REPEATS),
             window=None if self.one_pass else self.seconds,
         ).command()
