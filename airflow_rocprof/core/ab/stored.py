@@ -43,6 +43,8 @@ class _Run:
 def fetch_ab(store: Store, location: Location, plan_dir: Location | None = None) -> AbTimings:
     """From one place that has both builds."""
     run = _fetch(store, location, plan_dir)
+    if not (run.rows or run.night.shards or run.night.missing or plan_dir):
+        raise InputError(f"{location} has no timings.")
     builds = run.builds() or [BuildRecord(name="A"), BuildRecord(name="B")]
     if len(builds) != 2:
         raise InputError(f"{location} is no A/B: it needs two builds, and has {_listed(builds)}.")

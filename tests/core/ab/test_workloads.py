@@ -12,6 +12,7 @@ from airflow_rocprof.core.history.layout import run_key
 from airflow_rocprof.core.history.retention import remove_old
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.report.exports_markdown import as_markdown
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
 from tests.core.packaging.samples import package
 from tests.scripted_build import COMMAND
@@ -80,6 +81,13 @@ def test_a_build_that_crashes_after_its_last_timing_does_not_pass(node):
 
     assert as_markdown(comparison).startswith("### Failed: 1 of 1 shape is missing")
     assert "exited with status 3" in comparison.verdicts[0].causes[0]
+
+
+def test_a_csv_without_timings_does_not_pass(tmp_path):
+    (empty := tmp_path / "ab.csv").write_text("data_type,transpose_a,transpose_b,m,n,batch,k,ns,round\n")
+
+    with pytest.raises(InputError, match="has no timings"):
+        judge_ab(empty)
 
 
 def test_retention_needs_no_old_ab(node):
