@@ -1,0 +1,106 @@
+"""``v2/`` has what the second release added to the stored formats. Every release must open it unchanged.
+
+The product wrote these files. The timings are those of ``tests/scripted_build.py``, in a night of three
+shapes whose commit slowed two, and in an A/B and a bisection of the same.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from airflow_rocprof.core.ab.running import judge_ab
+from airflow_rocprof.core.history.markers import Acceptance
+from airflow_rocprof.core.history.nights import read_night
+from airflow_rocprof.core.model.bisection import Bisection
+from airflow_rocprof.core.model.manifest import Manifest
+from airflow_rocprof.core.model.plan import Plan
+from airflow_rocprof.core.model.shard_result import ShardResult
+from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.packaging.build import build_package
+from airflow_rocprof.core.util.documents import read_document
+from tests.support import cli
+
+DOCUMENTS = {
+    "plan/plan.json": Plan,
+    "shards/tiny_00/result.json": ShardResult,
+    "night8.rpdb/manifest.json": Manifest,
+    "night8.rpdb.accepted": Acceptance,
+    "verdicts.json": Comparison,
+    "ab/result.json": ShardResult,
+    "ab/verdicts.json": Comparison,
+    "bisection.json": Bisection,
+}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("v2"), tmp_path / "v2")
+
+
+def leaves(value, place=()):
+    """Each plain value of a JSON document, with the keys that lead to it."""
+    if isinstance(value, dict | list):
+        children = value.items() if isinstance(value, dict) else enumerate(value)
+        return {leaf for key, child in children for leaf in leaves(child, (*place, key))}
+    return {(place, value)}
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_reading_loses_no_value(stored, name):
+    document = read_document(DOCUMENTS[name], stored / name)
+
+    written = leaves(json.loads((stored / name).read_text()))
+    assert written - leaves(json.loads(msgspec.json.encode(document))) == set()
+
+
+def test_the_package_verifies_and_its_report_has_the_build_and_the_notes(stored, tmp_path):
+    assert "is intact" in cli("verify", stored / "night8.rpdb").stdout
+
+    cli("report", stored / "night8.rpdb", "--out", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert [text for text in ("4f2a9c1", "night6.rpdb", "No type given") if text not in page] == []
+
+
+def test_the_package_is_a_night_with_one_accepted_shape(stored):
+    night = read_night(stored / "night8.rpdb")
+
+    assert not night.accepted
+    assert list(night.accepted_shapes) == ["s NN m=64 n=8 batch=1 k=8"]
+    assert night.label.labels == {"commit": "4f2a9c1", "ticket": "841"}
+    assert {series.shape.m: row.call_count for series, row in night.timings.items()} == {
+        64: 3,
+        128: 1,
+        192: 1,
+    }
+
+
+def test_a_regression_keeps_its_nights_and_what_the_reference_showed(stored):
+    regressed = read_document(Comparison, stored / "verdicts.json").ranked("regressed")
+
+    assert sorted(entry.shape.m for entry in regressed) == [64, 128]
+    for entry in regressed:
+        assert (entry.last_good.labels["commit"], entry.first_bad.labels["commit"]) == ("b71e0d3", "4f2a9c1")
+        assert (entry.standing, entry.reference.finding) == (True, "build")
+
+
+def test_the_shard_result_is_packaged_against_the_plan_with_its_labels(stored, tmp_path):
+    _, manifest = build_package([stored / "shards"], tmp_path / "new", plan_dir=stored / "plan")
+
+    assert (manifest.status, manifest.labels) == ("complete", {"commit": "4f2a9c1"})
+    assert len(manifest.benchmark.notes) == 2
+
+
+def test_the_rounds_of_the_ab_are_judged_again(stored):
+    comparison = judge_ab(stored / "ab")
+
+    assert (comparison.paired.a.name, comparison.paired.b.name) == ("main", "pr")
+    assert [(entry.shape.m, entry.rounds) for entry in comparison.ranked("regressed")] == [(128, 5)]
+
+
+def test_the_bisection_names_its_step_and_the_build_that_it_skipped(stored):
+    message = read_document(Bisection, stored / "bisection.json").message()
+
+    assert "b3 is slower than b1. The cause may also be in b2" in message
