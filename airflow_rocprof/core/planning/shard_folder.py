@@ -65,28 +65,30 @@ class ShardFolder:
         self.store.remove(self.location, names)
 
 
-def install(plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, *, keep: str | None = None) -> None:
+def install(
+    plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, *, keep: Collection[str] = ()
+) -> None:
     """Replace the folder's older split. The shards count once ``plan.json`` is there, which comes last.
 
-    ``keep`` names a file that must stay even if it is an older shard, because it is the input.
+    ``keep`` names the inputs, which must stay even if they are older shards.
     """
     with folder.store.exclusive(join(folder.location, PLAN_FILE)):
-        _install(plan, shards, folder, keep)
+        _install(plan, shards, folder, set(keep))
 
 
-def _install(plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, keep: str | None) -> None:
+def _install(plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, keep: set[str]) -> None:
     present = set(folder.names())
-    ours = _our_shards(folder, present) - {keep}
+    ours = _our_shards(folder, present) - keep
     for name in sorted((present - ours) & shards.keys()):
         if folder.read(name) != shards[name]:
             raise InputError(
                 f"{folder}/{name} is in the way, and is not an unchanged shard of an older split. "
                 "Move it, or choose another folder or name."
             )
-    folder.write({JOURNAL_FILE: msgspec.json.encode(_Journal(files=sorted(ours | shards.keys() - {keep})))})
+    folder.write({JOURNAL_FILE: msgspec.json.encode(_Journal(files=sorted(ours | shards.keys() - keep)))})
     folder.remove(present & {PLAN_FILE})
     folder.remove(ours - shards.keys())
-    folder.write({name: content for name, content in shards.items() if name != keep})
+    folder.write({name: content for name, content in shards.items() if name not in keep})
     folder.write({PLAN_FILE: encode_document(plan)})
     folder.remove([JOURNAL_FILE])
 

@@ -75,7 +75,7 @@ def split_benchmark(
     plan, files = plan_split([_fetch(location, store) for location in locations], options, timings, divide)
     check(plan)
     folder = ShardFolder(out, store)
-    install(plan, files, folder, keep=next(filter(None, map(folder.name_inside, locations)), None))
+    install(plan, files, folder, keep={name for name in map(folder.name_inside, locations) if name})
     return plan
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from airflow_rocprof.core.planning.options import SplitOptions
 from airflow_rocprof.core.planning.shard_folder import ShardFolder, install
-from airflow_rocprof.core.planning.split import plan_split
+from airflow_rocprof.core.planning.split import plan_split, split_benchmark
 from airflow_rocprof.core.util.errors import InputError
 from tests.core.benchmarks.configs import split
 from tests.support import EXAMPLE
@@ -36,6 +36,14 @@ def test_a_shard_that_is_split_again_in_its_own_folder_stays(tmp_path):
     split(EXAMPLE, tmp_path, sizes_per_shard=6)
     split(tmp_path / "example_01.yaml", tmp_path, shards=1)
     assert contents(tmp_path).keys() == {"example_01.yaml", "example_01_00.yaml", "plan.json"}
+
+
+def test_several_shards_that_are_split_again_in_their_own_folder_all_stay(tmp_path):
+    (benchmark := tmp_path / "list.csv").write_text("m,n,k\n8,8,8\n16,8,8\n")
+    out = tmp_path / "plan"
+    shards = [shard.file for shard in split_benchmark(benchmark, out, SplitOptions(shards=2)).shards]
+    split_benchmark([out / name for name in shards], out, SplitOptions(shards=1, name="joined"))
+    assert contents(out).keys() == {"list_00.csv", "list_01.csv", "joined_00.csv", "plan.json"}
 
 
 def test_an_interrupted_split_leaves_no_plan_and_the_next_clears_up(tmp_path):
