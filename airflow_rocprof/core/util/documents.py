@@ -1,5 +1,6 @@
 """The versioned JSON files that users store: plans, shard results and manifests."""
 
+import json
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,7 +20,11 @@ D = TypeVar("D", bound=Document)
 
 
 def encode_document(document: Document) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+    try:
+        content = msgspec.json.encode(document)
+    except UnicodeEncodeError:  # JSON cannot hold the stray bytes of an argument or a file's name.
+        content = json.dumps(msgspec.to_builtins(document), ensure_ascii=False).encode(errors="replace")
+    return msgspec.json.format(content, indent=1) + b"\n"
 
 
 def write_document(document: Document, path: Path) -> None:
