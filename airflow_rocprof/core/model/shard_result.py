@@ -13,6 +13,7 @@ import msgspec
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.documents import Document
+from airflow_rocprof.core.util.printable import printable
 
 RESULT_FILE = "result.json"
 LOG_FILE = "output.log"
@@ -112,7 +113,7 @@ class ShardResult(Document, kw_only=True):
 
     def failure_message(self) -> str:
         message = f"Shard {self.name} failed: {self.error} It ran on {self.device} of {self.device.host}."
-        return f"{message}\nThe end of its log:\n{self.log_tail}" if self.log_tail else message
+        return printable(f"{message}\nThe end of its log:\n{self.log_tail}" if self.log_tail else message)
 
 
 def is_shard_result(folder: Path) -> bool:

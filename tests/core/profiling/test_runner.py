@@ -153,6 +153,12 @@ def test_only_what_may_pass_is_worth_a_retry(host, text, cause, retryable):
     assert result.failure_message().endswith(printed(host).strip())
 
 
+def test_a_failures_message_has_no_terminal_escapes(host):
+    result = host.profile("sh", "-c", r"printf '\033[2Jfault\007'; exit 3")
+
+    assert result.failure_message().endswith("its log:\nfault\N{REPLACEMENT CHARACTER}")
+
+
 @pytest.mark.parametrize(
     ("request_", "error", "cause"),
     [
