@@ -1,7 +1,8 @@
 """``v2/`` has what the second release added to the stored formats. Every release must open it unchanged.
 
 The product wrote these files. The timings are those of ``tests/scripted_build.py``, in a night of three
-shapes whose commit slowed two, and in an A/B and a bisection of the same.
+shapes whose commit slowed two, and in an A/B and a bisection of the same. The tuning ran the
+stand-in for hipblaslt-bench.
 """
 
 import json
@@ -32,6 +33,7 @@ DOCUMENTS = {
     "ab/result.json": ShardResult,
     "ab/verdicts.json": Comparison,
     "bisection.json": Bisection,
+    "tuning/verdicts.json": Comparison,
 }
 
 
@@ -104,3 +106,11 @@ def test_the_bisection_names_its_step_and_the_build_that_it_skipped(stored):
     message = read_document(Bisection, stored / "bisection.json").message()
 
     assert "b3 is slower than b1. The cause may also be in b2" in message
+
+
+def test_the_tuning_has_its_file_and_its_gain(stored):
+    tuning = read_document(Comparison, stored / "tuning/verdicts.json").tuning
+
+    assert tuning.text == (stored / "tuning/tuning.txt").read_text()
+    assert (tuning.entries, tuning.library_version, tuning.change) == (1, "abc123", pytest.approx(-0.3))
+    assert [each.shape.m for each in tuning.shapes if not each.reason] == [64]
