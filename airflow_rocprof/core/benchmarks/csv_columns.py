@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from airflow_rocprof.core.benchmarks.call_shapes import conjugates, layout_of_call
 from airflow_rocprof.core.benchmarks.features import activation, bias_fields, features_of_call
 from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT
-from airflow_rocprof.core.model.datatypes import library_type, usual_dest_type
+from airflow_rocprof.core.model.datatypes import element_bytes, library_type, usual_dest_type
 from airflow_rocprof.core.model.problem_key import MATRICES, format_key, is_off, unusual_types
 from airflow_rocprof.core.model.shape_fields import known_type, shape_of_row
 from airflow_rocprof.core.model.shapes import Shape
@@ -98,6 +98,8 @@ def _log_fields(values: Mapping[str, Any], dest_type: str) -> dict[str, Any]:
     fields |= _epilogue(str(values.get("epilogue", "")))
     if fields.get("bias_vector"):
         fields |= bias_fields(values.get("bias_type", dest_type))
+        if "bias_type" not in values and (dest_type == "i" or element_bytes(dest_type) <= 1):
+            del fields["bias_type"]  # No bias has such a type, so the call gets the program's usual one.
         fields["bias_source"] = str(values.get("bias_source", "d")).lower()
     if fields.get("use_e") and "aux_type" in values:
         fields["aux_type"] = library_type(known_type(values["aux_type"]))

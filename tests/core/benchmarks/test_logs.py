@@ -142,3 +142,9 @@ def test_a_cut_gzip_file(tmp_path):
     (tmp_path / "cut.gz").write_bytes(gzip.compress(f"{RECORD}\n".encode())[:-12])
     with pytest.raises(InputError, match=r"cut\.gz: this gzip file is cut short"):
         read_benchmark(tmp_path / "cut.gz")
+
+
+@pytest.mark.parametrize("switch", ["", "--atomics_allowed", "--atomics_not_allowed"])
+def test_assuming_no_atomics_is_said(tmp_path, switch):
+    log = read(tmp_path, f"rocblas-bench -f gemm -r s -m 8 -n 4 -k 2 {switch}\n")
+    assert ("atomics" in said(log)) == (not switch)

@@ -27,6 +27,7 @@ _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
 _CONTINUED_RECORD = re.compile(r"\s+[\w\"'}]")
 _UNIQ_COUNT = re.compile(r"\s*(\d{1,9})\s+\S*")  # A longer number is a timestamp.
 _NO_GEMM = {"help", "h", "version", "yaml", "data"}
+_ATOMICS = {"atomics_mode", "atomics_allowed", "atomics_not_allowed"}
 
 
 class _Gemm(NamedTuple):
@@ -67,6 +68,8 @@ def read_log(lines: Iterable[str], path: Path, assumptions: Assumptions) -> Gemm
         "These lines are cut short or have other text in them, and were passed over", log.damaged_lines
     )
     calls = each_call_once(log.commands.calls, log.records.calls, assumptions)
+    if "rocblas" in first_lines and any(_ATOMICS.isdisjoint(call.fields) for call in calls):
+        assumptions.note("Where a call does not say whether it allows atomics, it runs without them.")
     return GemmList(next(iter(first_lines)), calls, log.skipped)
 
 
