@@ -17,7 +17,7 @@ from airflow_rocprof.core.profilers import make_profiler
 from airflow_rocprof.core.profiling.collecting import collect_turn
 from airflow_rocprof.core.profiling.compilation import Compilation
 from airflow_rocprof.core.profiling.jobs import Jobs
-from airflow_rocprof.core.profiling.provenance import without_secrets
+from airflow_rocprof.core.profiling.provenance import as_text, without_secrets
 from airflow_rocprof.core.profiling.turns import Turn, TurnResult
 from airflow_rocprof.core.util.errors import RocprofError
 from airflow_rocprof.core.workloads.base import CompilingWorkload
@@ -128,7 +128,7 @@ class Measurer:
 
     def _announced(self, command: Command, job: Job) -> Command:
         shown = shlex.join(without_secrets(command.argv, job.tools))
-        log.info("Running %s on %s: %s", self._setup.name, job.device, shown)
+        log.info("Running %s on %s: %s", as_text(self._setup.name), job.device, shown)
         return command
 
     def _sample(self) -> None:

@@ -31,7 +31,9 @@ def test_counts_in_several_passes(node, rocm):
 
 def test_marks_the_timings_of_a_counter_run(node):
     shard = node.write("one.csv", "m,n,k\n8,8,8\n")
-    node.profile(shard, profiler_options={"counters": "SQ_WAVES,GRBM_COUNT"})
+    node.profile(
+        shard, profiler_options={"counters": "SQ_WAVES,GRBM_COUNT"}, workload_options={"one_pass": True}
+    )
 
     assert [row.method for row in node.measurements] == ["hipblaslt-bench+rocprofv3-counters"]
     assert "--pmc SQ_WAVES GRBM_COUNT --" in " ".join(node.calls("rocprofv3")[0]["argv"])
