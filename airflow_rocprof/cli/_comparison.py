@@ -24,6 +24,14 @@ def add_format(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_subjects(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--of",
+        choices=("shapes", "kernels"),
+        help="what to judge. By default the shapes, or the kernels of a run that has no shapes",
+    )
+
+
 def print_comparison(comparison: Comparison, form: str) -> None:
     """Standard output gets the chosen format alone. What it leaves unsaid goes to standard error."""
     print(_FORMATS[form](comparison), flush=True)

@@ -45,12 +45,15 @@ class FinishedRun:
 
 def add_run_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """``without`` names options of ``ProfileRequest`` that the command does not take."""
-    parser.epilog = "COMMAND is a workload of your own, with {shard} and {out} filled in."
-    parser.set_defaults(command=[])
+    parser.epilog = (
+        "COMMAND is a workload of your own, with {shard} and {out} filled in. "
+        "With no BENCHMARK it is any application, whose kernels are judged."
+    )
+    parser.set_defaults(command=[], usage_error=parser.error)
     parser.add_argument(
         "benchmark",
         type=Path,
-        nargs="+",
+        nargs="*",
         metavar="BENCHMARK",
         help="a Tensile config, or one or more lists of GEMMs such as logs, CSVs and PyTorch traces",
     )
@@ -58,7 +61,9 @@ def add_run_arguments(parser: argparse.ArgumentParser, without: Collection[str] 
         "--out", type=_folder, required=True, metavar="DIR", help="keeps the packages, run by run"
     )
     parser.add_argument("--devices", default="auto", help="auto (every usable AMD GPU), cpu, or such as 0,2")
-    parser.add_argument("--name", help="the benchmark's name in DIR (default: its file's stem)")
+    parser.add_argument(
+        "--name", help="the benchmark's name in DIR (default: the stem of its file or program)"
+    )
     parser.add_argument("--shards", type=positive_int, metavar="N", help="default: one per device")
     add_options(parser, ProfileRequest, "what runs, and for how long", (*_ONE_DEVICE_OPTIONS, *without))
     add_settings(parser, *_SETTINGS)
@@ -88,9 +93,8 @@ def run_dag(arguments: argparse.Namespace, factory: str, dag_arguments: dict[str
                 if DeviceSelection.parse(arguments.devices).kind == "cpu"
                 else "GPUs"
             )
-            watcher.say(
-                f"starting Airflow to run {' '.join(map(str, arguments.benchmark))} on {count} {unit}"
-            )
+            subject = " ".join(map(str, arguments.benchmark or arguments.command[:1]))
+            watcher.say(f"starting Airflow to run {subject} on {count} {unit}")
             airflow.run("db migrate", "dags reserialize")
             airflow.start("api-server", "--apps", "execution")
             airflow.start_scheduler()
@@ -113,25 +117,33 @@ def checked_dag_arguments(arguments: argparse.Namespace, builds: Sequence[Build]
     :param builds: Those that take turns, in place of ``--build``.
     """
     settings, profile_args = read_settings(arguments), profile_arguments(arguments)
+    if not (arguments.benchmark or arguments.command):
+        arguments.usage_error("give a BENCHMARK, or a COMMAND after --")
+    if arguments.shards and not arguments.benchmark:
+        arguments.usage_error("--shards needs a BENCHMARK")
     if arguments.command:
         profile_args["command"] = arguments.command
-    files = [Path(file).absolute() for file in find_files(arguments.benchmark, LOCAL)]
-    request = ProfileRequest(shard=files[0], devices=arguments.devices, **profile_args)
-    setup = ShardSetup.of(request, settings, builds, benchmark=read_benchmark(files, request))
+    found = find_files(arguments.benchmark, LOCAL) if arguments.benchmark else []
+    files = [Path(file).absolute() for file in found]
+    request = ProfileRequest(shard=files[0] if files else None, devices=arguments.devices, **profile_args)
+    setup = ShardSetup.of(
+        request, settings, builds, benchmark=read_benchmark(files, request) if files else None
+    )
     if problems := host_problems(setup):
         raise SetupError("\n".join(map(str, problems)))
     if arguments.command:
         profile_args["cwd"] = str(Path.cwd())  # Its paths start where the user stands.
     arguments.out.mkdir(parents=True, exist_ok=True)
     selection = DeviceSelection.parse(arguments.devices)
-    count = len(select_devices(selection, settings))
+    devices = select_devices(selection, settings)
+    count = len(devices) if files else 1
     split_args = {name: profile_args.pop(name) for name in option_names(ReadOptions) if name in profile_args}
     if arguments.shards:
         split_args["shards"] = arguments.shards
     return {
         "started_at": datetime.now(UTC).isoformat(),
         "benchmark": list(map(str, files)),
-        "name": arguments.name,
+        "name": arguments.name or (None if files else Path(arguments.command[0]).stem),
         "results_root": str(arguments.out.absolute()),
         "devices": arguments.devices,
         "device_count": min(count, _MOST_CPU_CORES) if selection.kind == "cpu" else count,

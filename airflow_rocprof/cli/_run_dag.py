@@ -14,6 +14,13 @@ arguments = json.loads(Path(__file__).with_name("arguments.json").read_bytes())
 factory = getattr(pipeline, arguments.pop("factory"))
 started_at = datetime.fromisoformat(arguments.pop("started_at"))
 
+if not arguments["benchmark"]:
+    del arguments["benchmark"]
+    command = [literal(word) for word in arguments["profile_args"].pop("command")]
+    application = {"benchmark": pipeline.Application(command)}
+else:
+    application = {}
+
 # What was typed on a command line is text, not a Jinja template.
 for key in ("benchmark", "name", "results_root", "build", "labels", "reference", "a", "b"):
     if arguments.get(key) is not None:
@@ -29,5 +36,6 @@ dag = factory(
     schedule="@once",
     dag_args={"start_date": started_at, "is_paused_upon_creation": False},
     default_args={"retry_delay": 1},
+    **application,
     **arguments,
 )

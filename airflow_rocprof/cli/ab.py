@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from airflow_rocprof.cli._comparison import add_format, failure_of, print_comparison
+from airflow_rocprof.cli._comparison import add_format, add_subjects, failure_of, print_comparison
 from airflow_rocprof.cli._options import add_options, given_options
 from airflow_rocprof.cli._private_run import add_run_arguments, checked_dag_arguments, run_dag
 from airflow_rocprof.core.ab.options import AbOptions
@@ -18,9 +18,12 @@ from airflow_rocprof.core.util.errors import RocprofError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s BENCHMARK ... --a BUILD.yaml --b BUILD.yaml --out DIR [options] [-- COMMAND ...]"
+    parser.usage = (
+        "%(prog)s [BENCHMARK ...] --a BUILD.yaml --b BUILD.yaml --out DIR [options] [-- COMMAND ...]"
+    )
     for flag, role in (("--a", "the build to compare with"), ("--b", "the build under test")):
         parser.add_argument(flag, type=Path, required=True, metavar="BUILD.yaml", help=role)
+    add_subjects(parser)
     add_format(parser)
     add_options(parser, AbOptions, "how long it tries")
     add_options(parser, Criteria, "what counts as a change", without=("window",))
@@ -33,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
     own_arguments = {
         "a": build_as_data(a),
         "b": build_as_data(b),
-        "regression_args": asdict(Criteria(**given_options(arguments, Criteria))),
+        "regression_args": asdict(Criteria(**given_options(arguments, Criteria))) | {"of": arguments.of},
         **asdict(AbOptions(**given_options(arguments, AbOptions))),
     }
     run = run_dag(arguments, "ab_dag", checked_dag_arguments(arguments, [a, b]) | own_arguments)

@@ -43,7 +43,8 @@ def print_costliest(timings: Sequence[Measurement]) -> None:
     """The shapes whose calls take the most time together, for the end of a run."""
     if timings:
         models = ", ".join(sorted({timing.device_model for timing in timings}))
-        print(f"The costliest of {len(timings)} shapes, by calls and time, measured on {models}:")
+        subjects = "kernels" if timings[0].shape.launch else "shapes"
+        print(f"The costliest of {len(timings)} {subjects}, by calls and time, measured on {models}:")
         _print_table(rank(timings).costliest()[:_COSTLIEST_SHOWN])
 
 
@@ -61,7 +62,10 @@ def _print_table(shapes: Sequence[RankedShape]) -> None:
     }
     if len({entry.timing.device_model for entry in shapes}) > 1:
         columns["device"] = [entry.timing.device_model for entry in shapes]
-    columns["shape"] = [entry.timing.shape for entry in shapes]
+    of_kernels = any(entry.timing.shape.launch for entry in shapes)
+    if of_kernels:
+        del columns[unit], columns["GB/s"]
+    columns["kernel" if of_kernels else "shape"] = [entry.timing.shape for entry in shapes]
     filled = {name: cells for name, cells in columns.items() if any(cells)}
     print_rows(list(filled), zip(*filled.values(), strict=True), "table")
 

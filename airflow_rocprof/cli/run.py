@@ -12,7 +12,7 @@ from airflow_rocprof.core.util.errors import RocprofError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s BENCHMARK ... --out DIR [options] [-- COMMAND ...]"
+    parser.usage = "%(prog)s [BENCHMARK ...] --out DIR [options] [-- COMMAND ...]"
     add_run_arguments(parser)
     parser.add_argument("--on-regression", choices=("fail", "warn"), default="fail", help="default: fail")
     parser.add_argument(

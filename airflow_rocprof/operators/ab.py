@@ -8,6 +8,7 @@ from airflow_rocprof.core.ab.running import judge_ab, measure_ab
 from airflow_rocprof.core.ab.stored import planned_shards
 from airflow_rocprof.core.compare.criteria import DEFAULT_MIN_CHANGE, Criteria
 from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.process.supervise import Observer
@@ -30,6 +31,7 @@ class AbProfileOperator(GpuProfileOperator):
     :param builds: Builds by name. With these, ``a`` and ``b`` are two of the names. (templated)
     :param plan_dir: The split's folder. Its shards share the chance of a false alarm. (templated)
     :param min_change: The smallest change that matters. Give ``AbVerdictOperator`` the same.
+    :param of: What must be decided, ``shapes`` or ``kernels``. Give ``AbVerdictOperator`` the same.
     """
 
     template_fields: Sequence[str] = ("a", "b", "builds", "plan_dir", *GpuProfileOperator.template_fields)
@@ -43,6 +45,7 @@ class AbProfileOperator(GpuProfileOperator):
         builds: Mapping[str, Any] | None = None,
         plan_dir: Location | None = None,
         min_change: float = DEFAULT_MIN_CHANGE,
+        of: Subjects | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -51,6 +54,7 @@ class AbProfileOperator(GpuProfileOperator):
         self.builds = builds and {name: build_as_data(build) for name, build in builds.items()}
         self.plan_dir = plan_dir
         self.min_change = min_change
+        self.of = of
 
     def _measure(
         self, request: ProfileRequest, out: Location, workspace: Workspace, observer: Observer
@@ -64,6 +68,7 @@ class AbProfileOperator(GpuProfileOperator):
             criteria=Criteria(min_change=self.min_change),
             options=AbOptions(**given_options(self, AbOptions)),
             shards=planned_shards(workspace, self.plan_dir),
+            of=self.of,
             store=workspace,
             observer=observer,
             reuse=True,
@@ -86,4 +91,4 @@ class AbVerdictOperator(RegressionCheckOperator):
         super().__init__(**{**kwargs, "baseline": ()})
 
     def _compare(self, workspace: Workspace) -> Comparison:
-        return judge_ab(self.current, self._criteria, plan_dir=self.plan_dir, store=workspace)
+        return judge_ab(self.current, self._criteria, plan_dir=self.plan_dir, of=self.of, store=workspace)

@@ -36,6 +36,7 @@ class GpuProfileOperator(BaseOperator):
     template_fields: Sequence[str] = ("results_dir", *templated_options(ProfileRequest))
     operator_extra_links = (ReportLink(),)
     shard: Location | None
+    command_name: str
     build: Any
 
     @with_options(ProfileRequest)
@@ -79,6 +80,8 @@ class GpuProfileOperator(BaseOperator):
         self._killed = True
 
     def _result_name(self, context: Context) -> str:
+        if self.command_name:
+            return self.command_name
         if self.shard:
             return PurePosixPath(name_of(self.shard)).stem
         index = _map_index(context)

@@ -8,6 +8,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow_rocprof._airflow_compat import AirflowFailException
 from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.history.runs import fetch_history, fetch_rechecks, fetch_run
+from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.core.util.locations import Location
@@ -33,6 +34,7 @@ class RegressionCheckOperator(BaseOperator):
         (templated)
     :param out: A JSON file for the verdicts, which ``PackageOperator`` takes. It is written even when the
         task fails. (templated)
+    :param of: ``shapes`` or ``kernels``. By default its shapes, or its kernels if it has none.
     :param on_regression: With ``fail``, a regressed or missing shape fails the task, with no retry, and so
         does one that a ``strict`` check cannot compare. With ``warn`` it is only logged.
     """
@@ -50,6 +52,7 @@ class RegressionCheckOperator(BaseOperator):
         package: Location | None = None,
         rechecks_dir: Location | None = None,
         out: Location | None = None,
+        of: Subjects | None = None,
         on_regression: Literal["fail", "warn"] = "fail",
         **kwargs: Any,
     ) -> None:
@@ -57,6 +60,9 @@ class RegressionCheckOperator(BaseOperator):
         super().__init__(**kwargs)
         if on_regression not in ("fail", "warn"):
             raise ValueError(f"on_regression must be 'fail' or 'warn', not {on_regression!r}.")
+        if of not in (None, "shapes", "kernels"):
+            raise ValueError(f"of must be 'shapes' or 'kernels', not {of!r}.")
+        self.of = of
         self.current = current
         self.baseline = baseline
         self.plan_dir = plan_dir
@@ -85,7 +91,7 @@ class RegressionCheckOperator(BaseOperator):
     def _compare(self, workspace: Workspace) -> Comparison:
         from airflow_rocprof.core.compare.judge import compare  # NumPy is too slow for DAG parsing.
 
-        current = fetch_run(workspace, self.current, self.plan_dir)
+        current = fetch_run(workspace, self.current, self.plan_dir, self.of)
         own = self.package or self.current
         history = fetch_history(workspace, self.baseline, current, own=own, window=self._criteria.window)
         rechecks = fetch_rechecks(workspace, self.rechecks_dir) if self.rechecks_dir else []

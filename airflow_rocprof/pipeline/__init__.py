@@ -3,17 +3,20 @@
 from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.pipeline.ab import ab_dag, ab_group
 from airflow_rocprof.pipeline.accept import accept_dag
-from airflow_rocprof.pipeline.factory import benchmark_dag
+from airflow_rocprof.pipeline.application import Application
+from airflow_rocprof.pipeline.factory import application_dag, benchmark_dag
 from airflow_rocprof.pipeline.form import TriggerForm
 from airflow_rocprof.pipeline.group import benchmark_group
 from airflow_rocprof.pipeline.tune import tune_dag, tune_group
 
 __all__ = [
+    "Application",
     "Build",
     "TriggerForm",
     "ab_dag",
     "ab_group",
     "accept_dag",
+    "application_dag",
     "benchmark_dag",
     "benchmark_group",
     "tune_dag",

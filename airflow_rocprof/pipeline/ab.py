@@ -13,6 +13,7 @@ from airflow_rocprof.core.compare.criteria import DEFAULT_WINDOW
 from airflow_rocprof.core.model.build import Build, build_as_data
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators.ab import AbProfileOperator, AbVerdictOperator
+from airflow_rocprof.pipeline.application import Application
 from airflow_rocprof.pipeline.assembly import question_group
 from airflow_rocprof.pipeline.factory import dag_around
 from airflow_rocprof.pipeline.form import Choice
@@ -22,7 +23,7 @@ from airflow_rocprof.storage.task import load_settings
 
 
 def ab_group(
-    benchmark: Location | Sequence[Location],
+    benchmark: Location | Sequence[Location] | Application,
     *,
     a: Build | Location,
     b: Build | Location,
@@ -56,7 +57,7 @@ def ab_group(
 
 def ab_dag(
     dag_id: str,
-    benchmark: Location | Sequence[Location],
+    benchmark: Location | Sequence[Location] | Application,
     *,
     schedule: Any = None,
     dag_args: Mapping[str, Any] | None = None,
@@ -97,7 +98,7 @@ class Ab(Question):
             b=run["b"],
             plan_dir=run["plan"],
             max_rounds=self._options.max_rounds,
-            **pick(self.regression_args, "min_change"),
+            **pick(self.regression_args, "min_change", "of"),
             **profile_args,
         )
 

@@ -11,6 +11,7 @@ from airflow.sdk import TaskGroup
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators import HistoryOperator
+from airflow_rocprof.pipeline.application import Application
 from airflow_rocprof.pipeline.form import TriggerForm, add_form
 from airflow_rocprof.pipeline.lane import Lane, StageArguments, add_lane
 from airflow_rocprof.pipeline.prepare import PrepareOperator
@@ -23,7 +24,7 @@ _RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=30)}
 
 def question_group(
     question: Question,
-    benchmark: Location | Sequence[Location],
+    benchmark: Location | Sequence[Location] | Application,
     *,
     group_id: str = "rocprof",
     name: str | None = None,
@@ -42,9 +43,18 @@ def question_group(
     """The task group that answers any question. ``benchmark_group`` documents the arguments."""
     if misplaced := {"devices", "profiler"} & set(profile_args or ()):
         raise ValueError(f"Give {min(misplaced)} to the group itself, not in profile_args.")
+    application = None
+    if isinstance(benchmark, Application):
+        if form or split_args or not name:
+            raise ValueError("An application needs a name, and takes no form and no split_args.")
+        application, benchmark = benchmark, []
     lanes = _lanes(devices, device_count, queues)
     stages = StageArguments(
-        wait=wait_args, split=split_args or {}, profile=profile_args or {}, package=package_args or {}
+        wait=wait_args,
+        split=split_args or {},
+        profile=profile_args or {},
+        package=package_args or {},
+        application=application,
     )
     with TaskGroup(group_id) as group:
         defaults: dict[str, Any] = group.default_args

@@ -6,12 +6,13 @@ from typing import Any
 from airflow.sdk import DAG
 
 from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.pipeline.application import Application, Commands
 from airflow_rocprof.pipeline.group import benchmark_group
 
 
 def benchmark_dag(
     dag_id: str,
-    benchmark: Location | Sequence[Location],
+    benchmark: Location | Sequence[Location] | Application,
     *,
     schedule: Any = None,
     dag_args: Mapping[str, Any] | None = None,
@@ -26,6 +27,17 @@ def benchmark_dag(
     :param group_args: Further arguments of ``benchmark_group``.
     """
     return dag_around(lambda: benchmark_group(benchmark, **group_args), dag_id, schedule, dag_args)
+
+
+def application_dag(dag_id: str, commands: Commands, *, name: str | None = None, **arguments: Any) -> DAG:
+    """A DAG that profiles any application, and fails when one of its kernels got slower.
+
+    :param dag_id: The DAG's id.
+    :param commands: A program and its arguments, or several of these by name. (templated)
+    :param name: The name under which packages form a history. By default the DAG's id. (templated)
+    :param arguments: Further arguments of ``benchmark_dag``.
+    """
+    return benchmark_dag(dag_id, Application(commands), name=name or dag_id, **arguments)
 
 
 def dag_around(

@@ -7,13 +7,14 @@ from airflow.sdk import TaskGroup
 
 from airflow_rocprof.core.model.build import Build, build_as_data
 from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.pipeline.application import Application
 from airflow_rocprof.pipeline.assembly import question_group
 from airflow_rocprof.pipeline.form import TriggerForm
 from airflow_rocprof.pipeline.nightly import Nightly
 
 
 def benchmark_group(
-    benchmark: Location | Sequence[Location],
+    benchmark: Location | Sequence[Location] | Application,
     *,
     group_id: str = "rocprof",
     name: str | None = None,
@@ -39,6 +40,7 @@ def benchmark_group(
     written either way.
 
     :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
+        Or an ``Application``, which needs a ``name``.
     :param group_id: The task group's id.
     :param name: The name under which packages form a history. By default the file's stem. (templated)
     :param results_root: A folder or an object-store URI. By default ``[rocprof] results_root``. (templated)
@@ -63,6 +65,8 @@ def benchmark_group(
     """
     if misplaced := {"build", "labels"} & set(profile_args or ()):
         raise ValueError(f"Give {min(misplaced)} to the group itself, not in profile_args.")
+    if reference is not None and isinstance(benchmark, Application):
+        raise ValueError("An application is not measured again, so it takes no reference. Use ab_dag.")
     under_test = {"build": build_as_data(build), "labels": labels}
     given = {name: value for name, value in under_test.items() if value is not None}
     return question_group(

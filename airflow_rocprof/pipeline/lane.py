@@ -15,6 +15,7 @@ from airflow_rocprof._airflow_compat import AirflowSkipException
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.util.options import option_names
 from airflow_rocprof.operators import PackageOperator, RpdbMergeOperator
+from airflow_rocprof.pipeline.application import Application, CommandsOperator
 from airflow_rocprof.pipeline.check import CheckHostOperator
 from airflow_rocprof.pipeline.question import Arguments, Question, pick
 from airflow_rocprof.sensors import GpuAvailableSensor
@@ -38,6 +39,7 @@ class StageArguments:
     split: Arguments
     profile: Arguments
     package: Arguments
+    application: Application | None = None
 
 
 def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments, question: Question) -> dict[str, Any]:
@@ -49,12 +51,19 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments, question
 
     if stages.wait is not None:
         GpuAvailableSensor(task_id="wait", **{"devices": lane.devices, **placement, **stages.wait}) >> prepare
-    split = _split(run, stages, question)
     request = pick(profile_args, *option_names(ProfileRequest))
-    check = CheckHostOperator(
-        task_id="check", shards=_xcom(split), **request, **placement, **question.check_args(run)
-    )
-    profile = question.profile(run, {"results_dir": run["shards"], **profile_args}).expand(shard=split.output)
+    check_args = {**request, **placement, **question.check_args(run)}
+    unmapped = question.profile(run, {"results_dir": run["shards"], **profile_args})
+    split: BaseOperator
+    if stages.application:
+        split = CommandsOperator(task_id="commands", commands=stages.application.commands)
+        prepare >> split
+        check = CheckHostOperator(task_id="check", commands=_xcom(split), **check_args)
+        profile = unmapped.expand_kwargs(split.output)
+    else:
+        split = _split(run, stages, question)
+        check = CheckHostOperator(task_id="check", shards=_xcom(split), **check_args)
+        profile = unmapped.expand(shard=split.output)
 
     # A fault costs one shard: from here on, every task works with whatever has succeeded.
     after_shards: dict[str, Any] = {

@@ -70,7 +70,7 @@ class PrepareOperator(BaseOperator):
                 params = context["params"]
                 self._apply(self.form, params, workspace)
                 chosen = {name: choice.checked(params[name]) for name, choice in self.choices.items()}
-            files = find_files(self.benchmark, workspace)
+            files = find_files(self.benchmark, workspace) if self.benchmark or not self.name else []
             name = self.name or default_name([Path(name_of(file)) for file in files])
             if self.lane_label:
                 name = f"{name}.{self.lane_label}"
@@ -79,11 +79,13 @@ class PrepareOperator(BaseOperator):
             root = self.results_root or workspace.settings.results_root
             locations = run_locations(join(root, self.folder) if self.folder else root, name, key)
             kind = DeviceSelection.parse(self.devices).kind
+            plan = locations["plan"] if files else None  # An application is not split.
             return (
                 chosen
                 | locations
                 | {
                     "benchmark": files,
+                    "plan": plan,
                     "name": name,
                     "devices": self.devices,
                     "device_count": self.device_count,

@@ -57,6 +57,8 @@ class SuspectsOperator(BaseOperator):
     def execute(self, context: Context) -> list[dict[str, Any]]:
         from airflow_rocprof.core.compare.judge import compare  # NumPy is too slow for DAG parsing.
 
+        if not self.plan_dir:
+            return []  # An application cannot be asked for single kernels.
         with task_workspace(context) as workspace:
             current = fetch_run(workspace, self.results_dir, self.plan_dir)
             history = fetch_history(

@@ -9,6 +9,7 @@ from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.core.model.build_file import as_build
 from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.process.supervise import Observer
@@ -28,6 +29,7 @@ def measure_ab(
     criteria: Criteria | None = None,
     options: AbOptions | None = None,
     shards: int = 1,
+    of: Subjects | None = None,
     store: Store = LOCAL,
     observer: Observer | None = None,
     reuse: bool = False,
@@ -38,7 +40,7 @@ def measure_ab(
     """
     from airflow_rocprof.core.ab.schedule import Rounds  # Parsing a DAG must not load NumPy.
 
-    schedule = Rounds(criteria or Criteria(), (options or AbOptions()).max_rounds, shards)
+    schedule = Rounds(criteria or Criteria(), (options or AbOptions()).max_rounds, shards, of)
     builds = told_apart(as_build(a), as_build(b))
     return profile_shard(
         request, out, settings, store=store, observer=observer, builds=builds, schedule=schedule, reuse=reuse
@@ -63,6 +65,7 @@ def judge_ab(
     criteria: Criteria | None = None,
     *,
     plan_dir: Location | None = None,
+    of: Subjects | None = None,
     store: Store = LOCAL,
 ) -> Comparison:
     """The verdicts on one shard result, a folder of them, a package, or a CSV that has both builds.
@@ -71,14 +74,16 @@ def judge_ab(
     """
     from airflow_rocprof.core.compare.paired import compare_paired
 
-    return compare_paired(fetch_ab(store, results, plan_dir), criteria or Criteria())
+    return compare_paired(fetch_ab(store, results, plan_dir, of), criteria or Criteria())
 
 
-def judge_two(a: Location, b: Location, criteria: Criteria, *, store: Store = LOCAL) -> Comparison:
+def judge_two(
+    a: Location, b: Location, criteria: Criteria, *, of: Subjects | None = None, store: Store = LOCAL
+) -> Comparison:
     """The same for builds that were stored apart, such as in two CSVs."""
     from airflow_rocprof.core.compare.paired import compare_paired
 
-    return compare_paired(fetch_two(store, a, b), criteria)
+    return compare_paired(fetch_two(store, a, b, of), criteria)
 
 
 def told_apart(a: Build, b: Build) -> tuple[Build, Build]:

@@ -8,7 +8,7 @@ from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.paired import compare_paired
 from airflow_rocprof.core.compare.paired_decisions import ROUNDS_FOR_A_CHANGE, ROUNDS_FOR_NO_CHANGE
 from airflow_rocprof.core.compare.pairs import AbTimings
-from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape, Subjects
 from airflow_rocprof.core.model.verdicts import ShapeVerdict
 from airflow_rocprof.core.profiling.turns import Turn, TurnResult
 
@@ -28,6 +28,7 @@ class Rounds:
     criteria: Criteria
     max_rounds: int
     shards: int = 1
+    of: Subjects | None = None
 
     def __call__(self, done: Sequence[TurnResult]) -> list[Turn]:
         if not done:
@@ -35,8 +36,15 @@ class Rounds:
         # A failure that names no shape would only come again. The shard has failed in any case.
         if len(done) >= 2 * self.max_rounds or any(turn.error and not turn.missing for turn in done):
             return []
+        has_shapes = done[0].planned or done[0].measurements
+        of_kernels = self.of == "kernels" if self.of else not has_shapes
         a, b = (
-            [row for turn in done if turn.turn.build == build for row in turn.measurements]
+            [
+                row
+                for turn in done
+                if turn.turn.build == build
+                for row in (turn.kernels if of_kernels else turn.measurements)
+            ]
             for build in (0, 1)
         )
         failed = {entry.shape: entry.reason for turn in done for entry in turn.missing}

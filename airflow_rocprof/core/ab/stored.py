@@ -6,10 +6,11 @@ from airflow_rocprof.core.compare.pairs import AbTimings
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.runs import fetch_run
 from airflow_rocprof.core.history.sources import source_at
+from airflow_rocprof.core.model.kernel_file import read_kernel_file
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE
 from airflow_rocprof.core.model.measurements import Measurement, read_measurements
 from airflow_rocprof.core.model.plan import PLAN_FILE, Plan
-from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape, Subjects
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, BuildRecord
 from airflow_rocprof.core.profiling.stored_results import fetch_results
 from airflow_rocprof.core.util.documents import read_document
@@ -40,9 +41,11 @@ class _Run:
         }
 
 
-def fetch_ab(store: Store, location: Location, plan_dir: Location | None = None) -> AbTimings:
+def fetch_ab(
+    store: Store, location: Location, plan_dir: Location | None = None, of: Subjects | None = None
+) -> AbTimings:
     """From one place that has both builds."""
-    run = _fetch(store, location, plan_dir)
+    run = _fetch(store, location, plan_dir, of)
     if not (run.rows or run.night.shards or run.night.missing or plan_dir):
         raise InputError(f"{location} has no timings.")
     builds = run.builds() or [BuildRecord(name="A"), BuildRecord(name="B")]
@@ -60,9 +63,9 @@ def fetch_ab(store: Store, location: Location, plan_dir: Location | None = None)
     )
 
 
-def fetch_two(store: Store, a: Location, b: Location) -> AbTimings:
+def fetch_two(store: Store, a: Location, b: Location, of: Subjects | None = None) -> AbTimings:
     """From two places that have one build each."""
-    runs, builds = [_fetch(store, location, None) for location in (a, b)], []
+    runs, builds = [_fetch(store, location, None, of) for location in (a, b)], []
     for location, run in zip((a, b), runs, strict=True):
         if len(found := run.builds()) > 1:
             raise InputError(
@@ -85,13 +88,14 @@ def planned_shards(store: Store, plan_dir: Location | None) -> int:
     return len(read_document(Plan, store.fetch(join(plan_dir, PLAN_FILE))).shards) if plan_dir else 1
 
 
-def _fetch(store: Store, location: Location, plan_dir: Location | None) -> _Run:
-    night, names = fetch_run(store, location, plan_dir), set(store.list_names(location))
+def _fetch(store: Store, location: Location, plan_dir: Location | None, of: Subjects | None) -> _Run:
+    night, names = fetch_run(store, location, plan_dir, of), set(store.list_names(location))
     if plan_dir or (names and not names & {MANIFEST_FILE, RESULT_FILE}):
         places = fetch_results(store, location, plan_dir, databases=False)
     else:
         places = [source_at(store, location).fetch()]
-    rows = [row for place in places for row in read_measurements(place)]
+    read = read_kernel_file if night.of == "kernels" else read_measurements
+    rows = [row for place in places for row in read(place)]
     if any(row.round is None for row in rows):
         raise InputError(
             f"{location} has timings without a round. A paired comparison needs the column `round`, with "

@@ -39,7 +39,7 @@ def _comparable(value: Any) -> Any:
 
 def plain_call(shape: Shape, call_count: int) -> Call:
     """A call whose row in a shard is the shape's own fields, which no option or assumption can change."""
-    return Call(shape, msgspec.structs.asdict(shape), call_count)
+    return Call(shape, shape.columns(), call_count)
 
 
 @dataclass(frozen=True, eq=False)

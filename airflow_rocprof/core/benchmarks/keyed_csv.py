@@ -11,11 +11,11 @@ from airflow_rocprof.core.benchmarks.assumptions import Assumptions
 from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, CallTally, GemmList, plain_call
 from airflow_rocprof.core.model.problem_key import TYPE_NAMES, format_key, parse_key
 from airflow_rocprof.core.model.shape_fields import known_type, shape_of_row, whole_number
-from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shapes import GEMM_FIELDS
 from airflow_rocprof.core.util.csv_table import RowError, Table, cell_value, header_delimiter
 from airflow_rocprof.core.util.errors import InputError
 
-_REQUIRED = Shape.__struct_fields__
+_REQUIRED = GEMM_FIELDS
 _SETTING = re.compile(r"\w+=[^\s=\x00-\x1f]*")
 
 

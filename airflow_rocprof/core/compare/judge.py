@@ -8,6 +8,7 @@ from airflow_rocprof.core.compare.baseline import Baseline
 from airflow_rocprof.core.compare.causes import blame_card
 from airflow_rocprof.core.compare.coverage import missing_series, reasons, uncompared_series
 from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.compare.kernels import with_totals
 from airflow_rocprof.core.compare.shape_verdicts import NIGHTS_FOR_OWN_NOISE, ShapeVerdicts
 from airflow_rocprof.core.compare.yardstick import NIGHTS_IN_A_ROW
 from airflow_rocprof.core.history.nights import Night
@@ -76,11 +77,14 @@ def _compare(
     uncompared = uncompared_series(current, history, judged)
     why = list(reasons(uncompared, history, judged))
     entries = list(verdicts.entries.values())
+    if current.of == "kernels":
+        before = history.nights[-1].timings if history.nights else {}
+        entries = with_totals(entries, before, current.timings, run_failed=current.failed)
     return Comparison(
         verdicts=entries,
         geomean_change=_geomean_change(entries),
         weighted_change=_weighted_change(entries),
-        notes=[*why, *([card] if card else []), *history.notes, *_caveats(entries)],
+        notes=[*why, *([card] if card else []), *history.notes, *_caveats(entries, current.of)],
         uncompared=len(uncompared),
         uncompared_reasons=why,
         strict=criteria.strict,
@@ -89,7 +93,7 @@ def _compare(
     )
 
 
-def _caveats(entries: Sequence[ShapeVerdict]) -> Iterator[str]:
+def _caveats(entries: Sequence[ShapeVerdict], subjects: str) -> Iterator[str]:
     if slowed := sum(entry.is_machine_slower for entry in entries):
         yield (
             f"The machine is slower: on {slowed} of {len(entries)} shapes the reference build is as slow as "
@@ -97,12 +101,13 @@ def _caveats(entries: Sequence[ShapeVerdict]) -> Iterator[str]:
         )
     if weak := sum(entry.weak for entry in entries):
         yield (
-            f"The verdicts on {weak} of {len(entries)} shapes are weaker: their baseline has fewer than "
-            f"{NIGHTS_FOR_OWN_NOISE} nights. A short history borrows its noise from similar shapes."
+            f"The verdicts on {weak} of {len(entries)} {subjects} are weaker: their baseline has fewer than "
+            f"{NIGHTS_FOR_OWN_NOISE} nights. A short history borrows its noise from similar {subjects}."
         )
     if unconfirmed := sum(entry.unconfirmed for entry in entries):
         yield (
-            f"{unconfirmed} of {len(entries)} shapes are slow tonight, but this history has had such spikes. "
+            f"{unconfirmed} of {len(entries)} {subjects} are slow tonight, but this history has had such "
+            "spikes. "
             f"They count as noisy until a second measurement or {NIGHTS_IN_A_ROW} slow nights confirm them."
         )
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.compare.causes import what_changed
 from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.compare.kernels import with_totals
 from airflow_rocprof.core.compare.paired_decisions import Decision, decide
 from airflow_rocprof.core.compare.paired_overall import overall_change
 from airflow_rocprof.core.compare.pairs import (
@@ -24,6 +25,7 @@ from airflow_rocprof.core.compare.pairs import (
     timings_by_round,
 )
 from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.pairing import Pairing
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.shard_result import ShardResult
@@ -48,6 +50,10 @@ def compare_paired(timings: AbTimings, criteria: Criteria) -> Comparison:
     results = {name: replace(result, builds=[]) for name, result in timings.results.items()}
     verdicts = [_verdict(pair, decision, results) for pair, decision in chosen]
     verdicts += _unpaired(a, b, best, timings.failed)
+    if any(series.shape.launch for series in (*a, *b)):
+        run_failed = any(result.status == "failed" for result in results.values())
+        kept = [entry for entry in verdicts if entry.verdict != "missing"]
+        verdicts = with_totals(kept, _typical_turns(a), _typical_turns(b), run_failed=run_failed)
 
     overall = overall_change([(pair, decision) for pair, decision in chosen if decision])
     uncompared, reasons = _uncompared(verdicts, a)
@@ -67,6 +73,17 @@ def compare_paired(timings: AbTimings, criteria: Criteria) -> Comparison:
         uncompared_reasons=reasons,
         strict=criteria.strict,
     )
+
+
+def _typical_turns(timings: Timings) -> dict[Series, Measurement]:
+    """For each kernel, the turn in which its total time was the median."""
+    turns = {
+        series: sorted(
+            (row for rounds in shards.values() for row in rounds.values()), key=lambda row: row.total_ns or 0
+        )
+        for series, shards in timings.items()
+    }
+    return {series: rows[len(rows) // 2] for series, rows in turns.items()}
 
 
 def _decide_each_shard(

@@ -9,12 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import read_benchmark
+from airflow_rocprof.core.history.kernels import pooled, stored_kernels
 from airflow_rocprof.core.history.layout import time_in_name
 from airflow_rocprof.core.history.markers import acceptance_of
+from airflow_rocprof.core.model.kernel_file import KERNELS_FILE
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.model.plan import PLAN_FILE, Plan
-from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape, Subjects
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult
 from airflow_rocprof.core.model.timings import (
     Series,
@@ -50,6 +52,11 @@ class Night:
     """True for an A/B, which is no part of a history."""
     rounds: Sequence[Measurement] = ()
     """For a second measurement against a reference, the timings of both builds. ``timings`` is then empty."""
+    of: Subjects = "shapes"
+
+    @property
+    def failed(self) -> bool:
+        return any(result.status == "failed" for result in self.shards.values())
 
     def setups(self) -> list[Setup]:
         """The most used first."""
@@ -88,17 +95,22 @@ class Night:
         return result.device.id if result else None
 
 
-def read_night(path: Path) -> Night:
-    """A package, a CSV, a shard result, or a folder of the shard results of one run."""
+def read_night(path: Path, of: Subjects | None = None) -> Night:
+    """A package, a CSV, a shard result, or a folder of the shard results of one run.
+
+    :param of: By default its shapes, or its kernels if it neither planned nor measured a shape.
+    """
     if not path.is_dir():
+        if of == "kernels":
+            raise InputError(f"{path} is no package, so it has no kernels. Use `package` on the databases.")
         rows = read_measurements(path)
         night = Night(timings=nightly_timings(rows), label=_label([], rows), paired=_took_turns([], rows))
     elif (path / MANIFEST_FILE).exists():
-        night = _read_package(path)
+        night = _read_package(path, of)
     elif (path / RESULT_FILE).exists():
-        night = read_shard_results([path])
+        night = read_shard_results([path], of=of)
     elif results := sorted(path.glob(f"*/{RESULT_FILE}")):
-        night = read_shard_results([result.parent for result in results])
+        night = read_shard_results([result.parent for result in results], of=of)
     else:
         raise InputError(f"{path} is not a package with measurements: it has no {MANIFEST_FILE}.")
     return _with_acceptance(night.named(path.name), path)
@@ -114,11 +126,10 @@ def _with_acceptance(night: Night, path: Path) -> Night:
     return dataclasses.replace(night, accepted=not acceptance.shapes, accepted_shapes=set(acceptance.shapes))
 
 
-def _read_package(path: Path) -> Night:
-    """Only the manifest and the measurements are read."""
+def _read_package(path: Path, of: Subjects | None) -> Night:
     manifest = read_document(Manifest, path / MANIFEST_FILE)
     rows = read_measurements(path)
-    _check_measurements(path, manifest)
+    _check_file(path, MEASUREMENTS_FILE, manifest)
     missing = list(dict.fromkeys(entry.shape for entry in manifest.missing))
     shards = {
         record.name: record.result for record in manifest.shards if record.result and not record.recheck
@@ -132,15 +143,32 @@ def _read_package(path: Path) -> Night:
         label=replace(label, time=manifest.created_at, labels=label.labels | manifest.labels),
         paired=bool(manifest.comparison and manifest.comparison.paired) or _took_turns(shards.values(), rows),
     )
-    return night.with_verdicts(manifest.comparison.verdicts) if manifest.comparison else night
+    if _wants_kernels(of, night):
+        _check_file(path, KERNELS_FILE, manifest)
+        night = _of_kernels(night, stored_kernels(path, manifest.databases), of)
+    comparison = manifest.comparison
+    is_judged = comparison and (comparison.noun == "kernel") == (night.of == "kernels")
+    return night.with_verdicts(comparison.verdicts) if comparison and is_judged else night
 
 
-def read_shard_results(folders: Sequence[Path], plan_dir: Path | None = None) -> Night:
+def _wants_kernels(of: Subjects | None, night: Night) -> bool:
+    return of == "kernels" if of else not (night.timings or night.missing or night.benchmark)
+
+
+def _of_kernels(night: Night, kernels: Sequence[Measurement], asked: Subjects | None) -> Night:
+    if not (kernels or asked):
+        return night
+    return dataclasses.replace(night, timings=nightly_timings(pooled(kernels)), missing=[], of="kernels")
+
+
+def read_shard_results(
+    folders: Sequence[Path], plan_dir: Path | None = None, of: Subjects | None = None
+) -> Night:
     """A run that is not packaged yet. With the plan, a shard that left no result counts as missing."""
-    results, rows = {}, []
+    results, rows, places = {}, [], {}
     for folder in folders:
         result = read_document(ShardResult, folder / RESULT_FILE)
-        results[result.name] = result
+        results[result.name], places[result.name] = result, folder
         rows += [replace(row, shard=result.name) for row in read_measurements(folder)]
     missing = [entry.shape for result in results.values() for entry in result.missing]
     plan = read_document(Plan, plan_dir / PLAN_FILE) if plan_dir else None
@@ -149,7 +177,7 @@ def read_shard_results(folders: Sequence[Path], plan_dir: Path | None = None) ->
         for shard in plan.shards:
             planned = read_benchmark(plan_dir / shard.file).shapes()
             missing += [shape for shape in planned if (shard.name, shape) not in measured]
-    return Night(
+    night = Night(
         timings=without_missing(missing, nightly_timings(rows)),
         missing=list(dict.fromkeys(missing)),
         shards=results,
@@ -157,6 +185,14 @@ def read_shard_results(folders: Sequence[Path], plan_dir: Path | None = None) ->
         label=_label(results.values(), rows),
         paired=_took_turns(results.values(), rows),
     )
+    if not _wants_kernels(of, night):
+        return night
+    kernels = [
+        replace(row, shard=name)
+        for name, folder in places.items()
+        for row in stored_kernels(folder, results[name].databases)
+    ]
+    return _of_kernels(night, kernels, of)
 
 
 def _label(results: Collection[ShardResult], rows: Sequence[Measurement]) -> NightLabel:
@@ -174,9 +210,7 @@ def _took_turns(results: Collection[ShardResult], rows: Sequence[Measurement]) -
     return len(builds_in_rounds) > 1 or any(len(result.builds) > 1 for result in results)
 
 
-def _check_measurements(package: Path, manifest: Manifest) -> None:
-    digest = file_checksum(package / MEASUREMENTS_FILE)
-    if digest != manifest.checksums.get(MEASUREMENTS_FILE, digest):
-        raise InputError(
-            f"{package / MEASUREMENTS_FILE} is damaged: it differs from the manifest's checksum."
-        )
+def _check_file(package: Path, name: str, manifest: Manifest) -> None:
+    file = package / name
+    if name in manifest.checksums and file.exists() and file_checksum(file) != manifest.checksums[name]:
+        raise InputError(f"{file} is damaged: it differs from the manifest's checksum.")

@@ -19,6 +19,7 @@ from airflow_rocprof.core.history.window import History, read_history
 from airflow_rocprof.core.model.device import DeviceKind
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, Manifest
 from airflow_rocprof.core.model.measurements import read_measurements
+from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
 from airflow_rocprof.core.profiling.stored_results import fetch_results
 from airflow_rocprof.core.util.documents import read_document
@@ -31,19 +32,21 @@ log = logging.getLogger(__name__)
 _PACKAGES_TRIED_FOR_TIMINGS = 10
 
 
-def fetch_run(store: Store, location: Location, plan_dir: Location | None = None) -> Night:
+def fetch_run(
+    store: Store, location: Location, plan_dir: Location | None = None, of: Subjects | None = None
+) -> Night:
     """A package, a CSV, one shard result or a folder of them."""
     names = store.list_names(location)
     is_a_file = not names and not plan_dir and store.exists(location)
     if is_a_file or MANIFEST_FILE in names or is_night_name(name_of(location)):
-        return read_source(source_at(store, location))
+        return read_source(source_at(store, location), of)
     if RESULT_FILE in names:
         folders = [source_at(store, location).fetch()]
     else:
-        folders = fetch_results(store, location, plan_dir, databases=False)
+        folders = fetch_results(store, location, plan_dir, databases=of == "kernels")
     if not folders and not plan_dir:
         raise InputError(f"{location} is no package, no .csv file and no folder of shard results.")
-    return read_shard_results(folders, store.fetch(plan_dir) if plan_dir else None)
+    return read_shard_results(folders, store.fetch(plan_dir) if plan_dir else None, of)
 
 
 def fetch_history(
@@ -107,7 +110,7 @@ def fetch_rechecks(store: Store, folder: Location) -> list[Night]:
     nights = []
     for result in fetch_results(store, folder, None, databases=False):
         try:
-            night = read_shard_results([result])
+            night = read_shard_results([result], of="shapes")
             if night.paired:
                 night = dataclasses.replace(night, timings={}, rounds=read_measurements(result))
             nights.append(night)

@@ -16,8 +16,10 @@ import msgspec
 from airflow_rocprof.core.history.layout import is_night_name, time_in_name
 from airflow_rocprof.core.history.markers import ACCEPTED_SUFFIX, marker_of
 from airflow_rocprof.core.history.nights import Night, read_night
+from airflow_rocprof.core.model.kernel_file import KERNELS_FILE
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.globbing import matches
@@ -33,7 +35,7 @@ from airflow_rocprof.core.util.locations import (
 from airflow_rocprof.core.util.store import Store
 
 REQUESTS_AT_ONCE = 8
-_FILES_OF_A_NIGHT = {MANIFEST_FILE, RESULT_FILE, MEASUREMENTS_FILE}
+_FILES_OF_A_NIGHT = {MANIFEST_FILE, RESULT_FILE, MEASUREMENTS_FILE, KERNELS_FILE}
 
 
 class _Dated(msgspec.Struct):
@@ -177,10 +179,10 @@ def _age(name: str) -> tuple[datetime, str]:
     return time_in_name(name) or datetime.min.replace(tzinfo=UTC), name
 
 
-def read_source(source: Source) -> Night:
+def read_source(source: Source, of: Subjects | None = None) -> Night:
     path = source.fetch()
     try:
-        return read_night(path)
+        return read_night(path, of)
     except InputError as error:
         raise InputError(str(error).replace(str(path), source.location)) from error
 

@@ -108,7 +108,7 @@ def read_history(current: Night, sources: Sequence[Source], window: int) -> Hist
 def _read_or_skip(source: Source, current: Night, history: History) -> Night | None:
     """The night, if it belongs in the history. Otherwise a note says why not."""
     try:
-        night = read_source(source)
+        night = read_source(source, current.of)
     except InputError as error:
         history.unreadable.append(error)
         history.notes.append(f"Skipped {source.name}: {error}")

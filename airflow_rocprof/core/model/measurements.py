@@ -46,6 +46,8 @@ class Measurement(msgspec.Struct, frozen=True, gc=False):
     """Counts from 1, where builds take turns."""
     validated: bool = False
     """Whether the product was checked against a reference. One that failed its check is no measurement."""
+    total_ns: int | None = None
+    """For a kernel, the time of all its calls together."""
 
 
 def is_valid_time(ns: float) -> bool:

@@ -20,7 +20,7 @@ PLOTTED_SHAPES = 500
 
 _NAMED_SHAPES = 10
 
-Verdict = Literal["regressed", "improved", "unchanged", "noisy", "new", "missing"]
+Verdict = Literal["regressed", "improved", "unchanged", "noisy", "new", "missing", "vanished"]
 Recheck = Literal["confirmed", "cleared", "failed"]
 
 
@@ -87,6 +87,10 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """True for a regression that the night before had too, and that has not grown since."""
     unconfirmed: bool = False
     """True for a noisy shape that is beyond its noise, in a history that has had such spikes."""
+    total_ns: int | None = None
+    baseline_total_ns: int | None = None
+    baseline_call_count: int | None = None
+    """For a kernel, the time of all its calls, and that and its calls in the night before or with build A."""
 
     @property
     def is_suspect(self) -> bool:
@@ -157,6 +161,11 @@ class Comparison(Document, kw_only=True):
     """Where the package or CSV that was judged lies, or is going to."""
 
     @property
+    def noun(self) -> str:
+        """What its subjects are called."""
+        return "kernel" if self.verdicts and self.verdicts[0].shape.launch else "shape"
+
+    @property
     def passed(self) -> bool:
         failed = any(entry.verdict in ("regressed", "missing") for entry in self.verdicts)
         return not failed and not self.fails_strictly
@@ -172,7 +181,8 @@ class Comparison(Document, kw_only=True):
 
     def _verdict_counts(self) -> dict[str, int]:
         found = Counter(entry.verdict for entry in self.verdicts)
-        return {verdict: found[verdict] for verdict in get_args(Verdict)}
+        possible = (each for each in get_args(Verdict) if each != "vanished" or self.noun == "kernel")
+        return {verdict: found[verdict] for verdict in possible}
 
     def ranked(self, verdict: Verdict) -> list[ShapeVerdict]:
         """The shapes with one verdict, largest change first."""
@@ -187,14 +197,30 @@ class Comparison(Document, kw_only=True):
     def headline(self) -> str:
         """The counts and the overall change, in one line."""
         counts = [f"{count} {verdict}" for verdict, count in self._verdict_counts().items() if count]
-        sentences = [f"Shapes: {', '.join(counts) or 'none'}."]
+        sentences = [f"{self.noun.capitalize()}s: {', '.join(counts) or 'none'}."]
         if self.geomean_change is not None:
             sentences.append(f"Overall time: {self.geomean_change:+.1%} (geometric mean).")
         if self.weighted_change is not None:
             sentences.append(f"Weighted by calls: {self.weighted_change:+.1%}.")
         if self.paired and (interval := interval_text(self.paired.low, self.paired.high)):
             sentences[-1] = f"{sentences[-1].removesuffix('.')} (95% interval: {interval})."
-        return " ".join(sentences)
+        return " ".join([*sentences, *self._kernel_totals()])
+
+    def _kernel_totals(self) -> list[str]:
+        """Unlike the overall change, these count the kernels that came and went."""
+        before = sum(entry.baseline_total_ns or 0 for entry in self.verdicts)
+        if not before:
+            return []
+        now = sum(entry.total_ns or 0 for entry in self.verdicts)
+        calls_before = sum(entry.baseline_call_count or 0 for entry in self.verdicts)
+        calls = sum(entry.call_count or 0 for entry in self.verdicts)
+        times = f"{before / 1e6:,.3f} -> {now / 1e6:,.3f} ms ({now / before - 1:+.1%})"
+        return [f"Total time: {times}. Calls: {calls_before:,} -> {calls:,}."]
+
+    def appeared(self) -> list[ShapeVerdict]:
+        """The new kernels, unless all are new."""
+        new = self.ranked("new")
+        return new if self.noun == "kernel" and len(new) < len(self.verdicts) else []
 
     def alert(self) -> str:
         """Why the verdicts may say less than they seem to. It comes before all else, and is mostly empty."""
@@ -204,7 +230,9 @@ class Comparison(Document, kw_only=True):
     def _not_compared(self) -> str:
         if not self.uncompared:
             return ""
-        shapes = f"{self.uncompared} of {len(self.verdicts)} shapes" if self.verdicts else "the whole run"
+        shapes = (
+            f"{self.uncompared} of {len(self.verdicts)} {self.noun}s" if self.verdicts else "the whole run"
+        )
         ending = ["In a strict comparison that is a failure."] if self.fails_strictly else []
         return " ".join([f"NOT COMPARED: {shapes}.", *self.uncompared_reasons, *ending])
 
@@ -235,6 +263,8 @@ class Comparison(Document, kw_only=True):
                 "on a slower machine", [entry for entry in self.ranked("noisy") if entry.is_machine_slower]
             ),
             *_worst("missing", self.ranked("missing")),
+            *_worst("new", self.appeared()),
+            *_worst("vanished", self.ranked("vanished")),
             *self.other_notes(),
             self.how_to_accept(),
         ]

@@ -1,11 +1,15 @@
 """All that a package will hold, read from wherever it lies now."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from airflow_rocprof.core.model.kernel_file import KERNELS_FILE, read_kernel_file, write_kernel_file
 from airflow_rocprof.core.model.manifest import (
     MANIFEST_FILE,
     PLAN_FOLDER,
@@ -31,8 +35,11 @@ from airflow_rocprof.core.packaging.shards import (
 )
 from airflow_rocprof.core.packaging.verify import require_intact
 from airflow_rocprof.core.rocpd.index import INDEX_FILE
+from airflow_rocprof.core.rocpd.kernel_times import kernel_times
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _EARLIER_FOLDER = "earlier"
 
@@ -76,6 +83,24 @@ class Contents:
         write_measurements(rows, package / MEASUREMENTS_FILE)
         if (package / tensile.DATA_FOLDER).is_dir() and not (package / tensile.LOGIC_CONFIG).exists():
             tensile.write_logic_config(package)
+
+    def write_kernels(self, package: Path, databases: Sequence[Path]) -> None:
+        """A shard's own file also knows each kernel's command, build and round, which no database does."""
+        first = [shard for shard in self.shards if not shard.record.recheck]
+        with_file = [shard for shard in first if KERNELS_FILE in shard.files]
+        try:
+            if with_file and all(KERNELS_FILE in shard.files or shard.record.failed for shard in first):
+                kernels = [
+                    replace(row, shard=shard.record.name)
+                    for shard in with_file
+                    for row in read_kernel_file(shard.files[KERNELS_FILE].parent)
+                ]
+            else:
+                kernels = kernel_times(databases)
+        except InputError as error:  # A schema that is too new for us must not cost the package.
+            log.warning("The package has no %s: %s", KERNELS_FILE, error)
+            return
+        write_kernel_file(kernels, package)
 
 
 def gather(
@@ -121,7 +146,8 @@ def _other_files(package: Path, taken: set[Path]) -> dict[str, Path]:
     return {
         name: file
         for name, file in files_to_keep(package).items()
-        if file not in taken and name not in (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, REPORT_FILE)
+        if file not in taken
+        and name not in (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, KERNELS_FILE, REPORT_FILE)
     }
 
 

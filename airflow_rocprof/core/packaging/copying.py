@@ -5,13 +5,14 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from airflow_rocprof.core.model.kernel_file import KERNELS_FILE
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.model.shard_result import LOG_FILE, RESULT_FILE
 from airflow_rocprof.core.util.files import STAGING_PREFIX
 
 RESULT_FOLDERS = ("out", "profile", "tries")
 
-_RESULT_FILES = (RESULT_FILE, MEASUREMENTS_FILE, LOG_FILE)
+_RESULT_FILES = (RESULT_FILE, MEASUREMENTS_FILE, KERNELS_FILE, LOG_FILE)
 _BUILD_FOLDERS = ("build", "build_tmp", "0_Build", "1_BenchmarkProblems", "4_LibraryClient", ".rocprofv3")
 # Even a damaged database holds its process's environment, so none gets in as a plain file.
 _DATABASE_ENDINGS = (".db", ".db-wal", ".db-shm", ".db-journal")

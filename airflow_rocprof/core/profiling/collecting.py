@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import Benchmark
+from airflow_rocprof.core.model.kernel_file import write_kernel_file
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, is_valid_time, write_measurements
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, BuildRecord, ShardResult
 from airflow_rocprof.core.process.job import Command, Job
@@ -61,6 +62,7 @@ def collect_turn(
         job=job,
         command=command,
         planned=planned,
+        command_name=setup.request.command_name,
         outcome=Outcome(0) if outcome.status and from_workload.harmless_status else outcome,
         workload_output=from_workload,
         profiler_name=profiler.name,
@@ -86,6 +88,8 @@ def describe_turns(
     log_file = first.job.log_file
     databases = [path for turn in turns for path in turn.databases.sound]
     kernels = {row.kernel for turn in turns for row in turn.measurements if row.kernel}
+    if not first.planned:
+        kernels |= {row.kernel for turn in turns for row in turn.kernels}
     missing = {entry.shape: entry for turn in reversed(turns) for entry in turn.missing}
     builds = [replace(build, versions=_versions(turns, place)) for place, build in enumerate(builds)]
     return ShardResult(
@@ -120,6 +124,9 @@ def write_result(draft: Path, result: ShardResult, turns: Sequence[TurnResult]) 
         for database in turn.databases.sound:
             label_shard(database, result.name)
     write_measurements((row for turn in turns for row in turn.measurements), draft / MEASUREMENTS_FILE)
+    # The package of a benchmark's night takes its kernels from all shards' databases together.
+    if not turns[0].planned or turns[0].turn.round:
+        write_kernel_file((row for turn in turns for row in turn.kernels), draft)
     write_document(result, draft / RESULT_FILE)
 
 

@@ -28,6 +28,9 @@ class ProfileRequest(ReadOptions):
         flags=(),
         templated=True,
     )
+    command_name: str = option(
+        "", "Names the result, and keeps its kernels apart from those of other commands.", flags=()
+    )
     cwd: str | Path | None = option(
         None, "The command's working folder. By default a scratch folder.", flags=(), templated=True
     )

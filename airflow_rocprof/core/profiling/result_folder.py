@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from airflow_rocprof.core.model.kernel_file import KERNELS_FILE
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.model.shard_result import LOG_FILE, RESULT_FILE, EarlierTry, ShardResult
 from airflow_rocprof.core.process.output import last_bytes
@@ -16,7 +17,7 @@ OUT_FOLDER = "out"
 PROFILE_FOLDER = "profile"
 TRIES_FOLDER = "tries"
 
-_ENTRIES = (MEASUREMENTS_FILE, LOG_FILE, OUT_FOLDER, PROFILE_FOLDER, TRIES_FOLDER, RESULT_FILE)
+_ENTRIES = (MEASUREMENTS_FILE, KERNELS_FILE, LOG_FILE, OUT_FOLDER, PROFILE_FOLDER, TRIES_FOLDER, RESULT_FILE)
 # Lists the files that we put in the folder. It is written first, so it also covers a publish that was killed.
 _INVENTORY = ".rocprof-files"
 _ARRIVING = f"{STAGING_PREFIX}arriving"

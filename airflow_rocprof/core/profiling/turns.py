@@ -1,10 +1,13 @@
 """What one turn left, and whether that is all that was asked for. An exit status of 0 proves nothing."""
 
+import logging
 import re
 import signal
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
@@ -15,7 +18,11 @@ from airflow_rocprof.core.process.supervise import Outcome
 from airflow_rocprof.core.profilers.base import ProfilerOutput
 from airflow_rocprof.core.profiling.databases import Databases
 from airflow_rocprof.core.rocpd.facts import dispatch_count
+from airflow_rocprof.core.rocpd.kernel_times import kernel_times
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.workloads.base import WorkloadOutput
+
+log = logging.getLogger(__name__)
 
 _NOT_STARTED = (126, 127)
 # How argparse, which AMD's profilers use, and the benchmark programs refuse an argument.
@@ -50,6 +57,18 @@ class TurnResult:
     profiler_output: ProfilerOutput
     databases: Databases
     measurements: list[Measurement]
+    command_name: str = ""
+
+    @cached_property
+    def kernels(self) -> list[Measurement]:
+        """The times of the kernels that the profiler recorded."""
+        try:
+            timings = kernel_times(self.databases.sound, command=self.command_name)
+        except InputError as error:  # A schema that is too new for us must not cost the result.
+            log.warning("The kernels' times cannot be read: %s", error)
+            return []
+        build = self.job.tools.build.name
+        return [replace(row, shard=self.shard_name, build=build, round=self.turn.round) for row in timings]
 
     @cached_property
     def measured(self) -> set[Shape]:

@@ -20,6 +20,8 @@ class Demand(NamedTuple):
 
 
 def demand_of(shape: Shape) -> Demand:
+    if shape.launch:  # A trace does not say what a kernel computes.
+        return Demand(0, 0, "")
     try:
         details = ShapeDetails.of(shape)
     except ValueError:  # A user's own workload may write any key, which must not cost it the report.

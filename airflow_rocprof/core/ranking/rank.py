@@ -31,7 +31,7 @@ class RankedShape(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def total_ns(self) -> float:
-        return self.calls * self.timing.ns
+        return _total_ns(self.timing)
 
     @property
     def tflops(self) -> float:
@@ -48,13 +48,17 @@ class RankedShape(msgspec.Struct, frozen=True, gc=False):
 
     def record(self) -> dict[str, Any]:
         """Its row in CSV, JSON and XCom."""
-        return msgspec.structs.asdict(self.timing.shape) | {
+        timed = self.timing.shape.columns() | {
             "device_model": self.timing.device_model,
             "method": self.timing.method,
             "call_count": self.calls,
             "ns": self.timing.ns,
             "total_ns": self.total_ns,
             "share": self.share,
+        }
+        if self.timing.shape.launch:
+            return timed
+        return timed | {
             "tflops": self.tflops,
             "gbps": self.gbps,
             "bound": self.roof and self.roof.bound,
@@ -81,7 +85,8 @@ class Ranking:
         return sum(entry.to_win_ns or 0 for entry in self.shapes)
 
     def headline(self) -> str:
-        sentence = f"Shapes: {len(self.shapes):,}. All their calls take {self.total_ns / 1e6:,.3f} ms"
+        subjects = "Kernels" if any(entry.timing.shape.launch for entry in self.shapes) else "Shapes"
+        sentence = f"{subjects}: {len(self.shapes):,}. All their calls take {self.total_ns / 1e6:,.3f} ms"
         if not self.to_win_ns:
             return f"{sentence}."
         return f"{sentence}, of which at most {self.to_win_ns / self.total_ns:.0%} can be won."
@@ -95,11 +100,11 @@ def rank(timings: Iterable[Measurement], options: RankOptions | None = None) -> 
     """Rank a run. ``timings`` has one for each shape, as ``model.timings`` gives them."""
     timings, options = list(timings), options or RankOptions()
     peaks = {model: options.peaks_of(model) for model in sorted({each.device_model for each in timings})}
-    total_ns = sum(_calls(timing) * timing.ns for timing in timings)
+    total_ns = sum(map(_total_ns, timings))
     shapes = []
     for timing in timings:
         demand = demand_of(timing.shape)
-        share = _calls(timing) * timing.ns / total_ns if total_ns else 0.0
+        share = _total_ns(timing) / total_ns if total_ns else 0.0
         shapes.append(RankedShape(timing, demand, share, _roof(demand, peaks[timing.device_model], options)))
     shapes.sort(key=lambda each: (not each.roof, -(each.to_win_ns or 0), -each.share, each.timing.shape))
     return Ranking(shapes, peaks, list(_notes(shapes, peaks, options)))
@@ -107,6 +112,10 @@ def rank(timings: Iterable[Measurement], options: RankOptions | None = None) -> 
 
 def _calls(timing: Measurement) -> int:
     return 1 if timing.call_count is None else timing.call_count
+
+
+def _total_ns(timing: Measurement) -> float:
+    return timing.total_ns or _calls(timing) * timing.ns
 
 
 def _roof(demand: Demand, peaks: Peaks, options: RankOptions) -> Roof | None:
@@ -118,6 +127,9 @@ def _roof(demand: Demand, peaks: Peaks, options: RankOptions) -> Roof | None:
 
 
 def _notes(shapes: Sequence[RankedShape], peaks: Mapping[str, Peaks], options: RankOptions) -> Iterator[str]:
+    if any(entry.timing.shape.launch for entry in shapes):
+        yield "Kernels have no roofline, and are ranked by share of time."
+        return
     for model, of_model in peaks.items():
         types = {entry.demand.math_type for entry in shapes if entry.timing.device_model == model}
         yield from _notes_on_peaks(of_model, sorted(types), options)

@@ -75,6 +75,11 @@ def _verdict_columns(rows: Sequence[Row]) -> Iterator[Column]:
 
 def _shape_columns(rows: Sequence[Row]) -> Iterator[Column]:
     shapes = [row.shape for row in rows]
+    if launches := [shape.launch for shape in shapes if shape.launch]:
+        yield _texts("kernel", "Kernel", "name", [launch.name for launch in launches])
+        for field in ("grid", "workgroup", "command"):
+            yield _texts(field, field.capitalize(), "word", [getattr(launch, field) for launch in launches])
+        return
     yield _texts("type", "Type", "word", [shape.data_type for shape in shapes])
     yield _texts("layout", "Layout", "word", [shape.layout for shape in shapes])
     for size in ("m", "n", "batch", "k"):
@@ -88,6 +93,11 @@ def _timing_columns(rows: Sequence[Row]) -> Iterator[Column]:
     key, label, scale = ("tflops", "TFLOP/s", 1e-3) if largest >= 1e3 else ("gflops", "GFLOP/s", 1.0)
     yield msgspec.structs.replace(_figures(key, label, "bar", rates, scale), largest=largest * scale)
     yield Column("calls", "Calls", "whole", [row.timing.call_count if row.timing else None for row in rows])
+    yield Column("calls_before", "Calls before", "whole", _of_verdicts(rows, "baseline_call_count"))
+    totals = [getattr(row.judged or row.timing, "total_ns", None) for row in rows]
+    yield _figures("total", f"Total ({_MICROSECONDS})", "amount", totals, 1e-3)
+    totals_before = _of_verdicts(rows, "baseline_total_ns")
+    yield _figures("total_before", f"Total before ({_MICROSECONDS})", "amount", totals_before, 1e-3)
     validated = [("yes" if row.timing.validated else "no") if row.timing else "" for row in rows]
     if _vary(validated):
         yield _texts("validated", "Validated", "word", validated)
@@ -110,7 +120,8 @@ def _origin_columns(rows: Sequence[Row]) -> Iterator[Column]:
     shards = [row.missed_by or shard for row, shard in zip(rows, of_timing("shard"), strict=True)]
     if _vary(shards) or any(row.missed_by for row in rows):
         yield _texts("shard", "Shard", "name", shards)
-    yield _texts("kernel", "Kernel", "name", of_timing("kernel"))
+    if not any(row.shape.launch for row in rows):
+        yield _texts("kernel", "Kernel", "name", of_timing("kernel"))
 
 
 def _ranking_columns(rows: Sequence[Row]) -> Iterator[Column]:
@@ -118,7 +129,7 @@ def _ranking_columns(rows: Sequence[Row]) -> Iterator[Column]:
         return [getattr(row.ranked, field) if row.ranked else None for row in rows]
 
     yield _figures("share", "Share", "percent", of_ranking("share"), 100)
-    yield _figures("gbps", "GB/s", "amount", of_ranking("gbps"), 1)
+    yield _figures("gbps", "GB/s", "amount", [rate or None for rate in of_ranking("gbps")], 1)
     yield _texts("bound", "Bound", "word", [roof.bound if roof else "" for roof in of_ranking("roof")])
     yield _figures("to_win", f"To win ({_MICROSECONDS})", "amount", of_ranking("to_win_ns"), 1e-3)
 

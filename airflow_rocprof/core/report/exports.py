@@ -17,6 +17,7 @@ LISTED: tuple[Verdict, ...] = ("regressed", "missing", "improved", "noisy")
 
 _NOT_COLUMNS = ("shape", "history", "recheck", "first_ns", "second_ns", "reference")
 _PAIRED_COLUMNS = ("low", "high", "rounds", "needs")
+_KERNEL_COLUMNS = ("total_ns", "baseline_total_ns", "baseline_call_count")
 _NIGHTLY_ROW = "{:<10} {:>8} {:>7} {:>7} {:>13} {:>13} {:>9}  {}"
 _PAIRED_ROW = "{:<10} {:>8} {:>20} {:>6} {:>13} {:>13}  {}"
 
@@ -24,13 +25,14 @@ _PAIRED_ROW = "{:<10} {:>8} {:>20} {:>6} {:>13} {:>13}  {}"
 def as_json(comparison: Comparison) -> str:
     """A list of all shapes, one to a line."""
     hidden = _NOT_COLUMNS if comparison.paired else _NOT_COLUMNS + _PAIRED_COLUMNS
-    rows = (json.dumps(_columns(entry, hidden)) for entry in comparison.verdicts)
+    hidden_too = () if comparison.noun == "kernel" else _KERNEL_COLUMNS
+    rows = (json.dumps(_columns(entry, hidden + hidden_too)) for entry in comparison.verdicts)
     return "\n".join(("[", ",\n".join(rows), "]"))
 
 
 def _columns(entry: ShapeVerdict, hidden: tuple[str, ...]) -> Any:
     others = {name: value for name, value in asdict(entry).items() if name not in hidden}
-    return msgspec.to_builtins(asdict(entry.shape) | others)
+    return msgspec.to_builtins(entry.shape.columns() | others)
 
 
 def as_table(comparison: Comparison) -> str:
@@ -43,11 +45,14 @@ def as_table(comparison: Comparison) -> str:
 
 def _table_rows(comparison: Comparison) -> Iterator[str]:
     entries = [entry for verdict in LISTED for entry in worst_first(comparison, verdict)]
+    entries += [entry for group in kernel_changes(comparison).values() for entry in group]
     if entries and comparison.paired:
-        yield _PAIRED_ROW.format("verdict", "change", "95% interval", "rounds", "A ns", "B ns", "shape")
+        yield _PAIRED_ROW.format(
+            "verdict", "change", "95% interval", "rounds", "A ns", "B ns", comparison.noun
+        )
     elif entries:
         yield _NIGHTLY_ROW.format(
-            "verdict", "change", "noise", "nights", "baseline ns", "ns", "slow for", "shape"
+            "verdict", "change", "noise", "nights", "baseline ns", "ns", "slow for", comparison.noun
         )
     for entry in entries:
         yield (_PAIRED_ROW if comparison.paired else _NIGHTLY_ROW).format(
@@ -59,6 +64,27 @@ def _table_rows(comparison: Comparison) -> Iterator[str]:
             *([] if comparison.paired else [_slow_for(entry)]),
             printable_line("; ".join((str(entry.shape), *remarks(entry)))),
         )
+
+
+def kernel_changes(comparison: Comparison) -> dict[Verdict, list[ShapeVerdict]]:
+    """The kernels that are worth a line though their time per call has not moved."""
+    return {
+        "new": comparison.appeared(),
+        "vanished": comparison.ranked("vanished"),
+        "unchanged": [entry for entry in comparison.ranked("unchanged") if _calls_changed(entry)],
+    }
+
+
+def _calls_changed(entry: ShapeVerdict) -> bool:
+    return entry.baseline_call_count not in (None, entry.call_count)
+
+
+def _totals(entry: ShapeVerdict) -> list[str]:
+    if not (entry.total_ns or entry.baseline_total_ns):
+        return []
+    total = f"total {entry.baseline_total_ns or 0:,} -> {entry.total_ns or 0:,} ns"
+    before, now = entry.baseline_call_count or 0, entry.call_count or 0
+    return [total] if before == now else [f"calls {before:,} -> {now:,}", total]
 
 
 def _slow_for(entry: ShapeVerdict) -> str:
@@ -78,7 +104,7 @@ def evidence(comparison: Comparison, entry: ShapeVerdict) -> tuple[str, str]:
 
 
 def remarks(entry: ShapeVerdict) -> list[str]:
-    return list(filter(None, (*entry.explanation(), entry.needs and f"needs {entry.needs}")))
+    return list(filter(None, (*entry.explanation(), *_totals(entry), entry.needs and f"needs {entry.needs}")))
 
 
 def cell(value: float | None, form: str) -> str:
@@ -88,7 +114,7 @@ def cell(value: float | None, form: str) -> str:
 def answer(comparison: Comparison) -> str:
     """The outcome in a few words."""
     counts, total = comparison.counts(), len(comparison.verdicts)
-    of_all = f"of {count_of(total, 'shape')}"
+    of_all = f"of {count_of(total, comparison.noun)}"
     if counts["regressed"] and comparison.paired:
         return f"B is slower on {counts['regressed']:,} {of_all}"
     if counts["regressed"]:
@@ -103,4 +129,4 @@ def answer(comparison: Comparison) -> str:
         return f"No shape regressed, but the machine is slower on {slowed:,} {of_all}"
     if comparison.paired and counts["noisy"]:
         return f"No slowdown found, but {counts['noisy']:,} {of_all} undecided"
-    return "B is slower on no shape" if comparison.paired else "No shape regressed"
+    return f"B is slower on no {comparison.noun}" if comparison.paired else f"No {comparison.noun} regressed"

@@ -6,7 +6,13 @@ from airflow_rocprof.core.model.timings import series_of
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.util.printable import printable_line
 
-_OUTCOMES = {"regressed": "failure", "missing": "error", "noisy": "skipped", "new": "skipped"}
+_OUTCOMES = {
+    "regressed": "failure",
+    "missing": "error",
+    "noisy": "skipped",
+    "new": "skipped",
+    "vanished": "skipped",
+}
 _TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 

@@ -2,9 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from airflow_rocprof.core.model.verdicts import Comparison, Verdict
+from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict, Verdict
 from airflow_rocprof.core.report import text
-from airflow_rocprof.core.report.exports import LISTED, answer, cell, evidence, remarks, worst_first
+from airflow_rocprof.core.report.exports import (
+    LISTED,
+    answer,
+    cell,
+    evidence,
+    kernel_changes,
+    remarks,
+    worst_first,
+)
 from airflow_rocprof.core.util.printable import printable_line
 
 # With these the whole stays below the 65,536 characters that GitHub allows a comment.
@@ -21,9 +29,10 @@ def as_markdown(comparison: Comparison) -> str:
     if paired := comparison.paired:
         blocks.append(f"A is {_literal(str(paired.a))}, and B is {_literal(str(paired.b))}.")
     blocks.append(comparison.headline())
-    for verdict in LISTED:
-        if amount := comparison.counts()[verdict]:
-            table = "\n".join(_table(comparison, verdict))
+    listed = {verdict: worst_first(comparison, verdict) for verdict in LISTED} | kernel_changes(comparison)
+    for verdict, entries in listed.items():
+        if amount := len(entries):
+            table = "\n".join(_table(comparison, verdict, entries))
             if verdict in ("regressed", "missing"):
                 blocks.append(table)
             else:
@@ -33,12 +42,11 @@ def as_markdown(comparison: Comparison) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def _table(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
+def _table(comparison: Comparison, verdict: Verdict, entries: list[ShapeVerdict]) -> Iterator[str]:
     paired_columns = ("95% interval", "Rounds", "A", "B")
     columns = paired_columns if comparison.paired else ("Noise", "Nights", "Baseline", "Now")
-    yield _row((f"{verdict.capitalize()} shape", "Change", *columns, "Remarks"))
+    yield _row((f"{verdict.capitalize()} {comparison.noun}", "Change", *columns, "Remarks"))
     yield _row(("---", *["---:"] * 5, "---"))
-    entries = worst_first(comparison, verdict)
     for entry in entries[:_ROWS_PER_VERDICT]:
         figures = (cell(entry.change, "+.1%"), *evidence(comparison, entry))
         times = map(text.nanoseconds, (entry.baseline_ns, entry.ns))

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from airflow_rocprof.core.history.kernels import pooled
 from airflow_rocprof.core.history.layout import time_in_name
+from airflow_rocprof.core.model.kernel_file import read_kernel_file
 from airflow_rocprof.core.model.manifest import Manifest, builds_of
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.model.timings import package_timings
@@ -77,16 +79,21 @@ def _measured_at(manifest: Manifest, name: str) -> datetime:
 
 
 def _shapes(package_folder: Path, manifest: Manifest) -> dict[str, Any]:
-    measurements = _measurements(package_folder, manifest)
+    noun = manifest.comparison.noun if manifest.comparison else "shape"
+    if noun == "kernel":
+        measurements = pooled(read_kernel_file(package_folder))
+    else:
+        measurements = _measurements(package_folder, manifest)
     if pairing := manifest.comparison and manifest.comparison.paired:
         measurements = [row for row in measurements if row.build == pairing.b.name]
     ranking = rank(package_timings(measurements, manifest).values())
     rows = shape_rows(ranking, manifest)
     return {
+        "noun": noun,
         "measured": len({row.shape for row in rows if row.timing}),
         "validated": len({row.shape for row in rows if row.timing and row.timing.validated}),
         "columns": paired_columns(rows) if pairing else shape_columns(rows),
-        "roofline": None if pairing else roofline_section(ranking),
+        "roofline": None if pairing or noun == "kernel" else roofline_section(ranking),
     }
 
 

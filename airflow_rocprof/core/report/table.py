@@ -11,7 +11,7 @@ from airflow_rocprof.core.model.verdicts import ShapeVerdict
 from airflow_rocprof.core.ranking.demand import demand_of
 from airflow_rocprof.core.ranking.rank import RankedShape, Ranking
 
-_ORDER = ("regressed", "missing", "improved", "noisy", "new", "unchanged", "")
+_ORDER = ("regressed", "missing", "improved", "noisy", "new", "vanished", "unchanged", "")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Row:
     @property
     def flops_per_ns(self) -> float | None:
         demand = self.ranked.demand if self.ranked else demand_of(self.shape)
-        return demand.flops / self.ns if self.ns else None
+        return demand.flops / self.ns if self.ns and not self.shape.launch else None
 
 
 def shape_rows(ranking: Ranking, manifest: Manifest) -> list[Row]:

@@ -17,14 +17,14 @@ _DISPATCHES = "rocpd_kernel_dispatch"
 
 def check_database(path: Path) -> None:
     """Read every page of the file."""
-    with _opened(path) as (connection, _):
+    with opened(path) as (connection, _):
         (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
     if finding != "ok":
         raise InputError(f"{path} is damaged: {finding.splitlines()[-1]}.")
 
 
 def dispatch_count(path: Path) -> int:
-    with _opened(path) as (connection, partitions):
+    with opened(path) as (connection, partitions):
         return sum(count_rows(connection, _DISPATCHES + partition.uuid) for partition in partitions)
 
 
@@ -32,7 +32,7 @@ def kernel_resources(paths: Iterable[Path]) -> dict[str, KernelResources]:
     """The registers and memory of each kernel that ran, by the name that reports show."""
     resources = {}
     for path in paths:
-        with _opened(path) as (connection, partitions):
+        with opened(path) as (connection, partitions):
             for partition in partitions:
                 for name, *figures in connection.execute(_resources_query(partition)):
                     resources[name] = KernelResources(*figures)
@@ -52,7 +52,7 @@ def _resources_query(partition: Partition) -> str:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Connection, tuple[Partition, ...]]]:
+def opened(path: Path) -> Iterator[tuple[Connection, tuple[Partition, ...]]]:
     with tempfile.TemporaryDirectory(prefix="rocprof-") as scratch:
         source = read_source(path, Path(scratch))
         with source.connect() as connection:

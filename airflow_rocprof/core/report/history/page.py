@@ -9,6 +9,7 @@ from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.util.printable import printable_line
 
 _LETTERS = {"regressed": "r", "improved": "i", "unchanged": "u", "noisy": "o", "new": "n", "missing": "m"}
+_LETTERS |= {"vanished": "v"}
 _NO_VERDICT = "-"
 
 
@@ -26,7 +27,10 @@ def render_history(trends: Trends) -> str:
     dates = [night.label.time for night in trends.nights if night.label.time]
     on_cpu = any(series.setup.device_model.startswith("CPU") for series in trends.subjects)
     shapes = len({series.shape for series in trends.subjects})
-    return render("history.html", trends=trends, data=data, dates=dates, on_cpu=on_cpu, shapes=shapes)
+    noun = "kernel" if all(series.shape.launch for series in trends.subjects) else "shape"
+    return render(
+        "history.html", noun=noun, trends=trends, data=data, dates=dates, on_cpu=on_cpu, shapes=shapes
+    )
 
 
 def _night(night: TrendNight) -> dict[str, Any]:
@@ -37,7 +41,7 @@ def _night(night: TrendNight) -> dict[str, Any]:
         "build": printable_line(label.build),
         "labels": [printable_line(f"{name}={value}") for name, value in label.labels.items()],
         "accepted": night.accepted,
-        "missing": sum(point.ns is None for point in night.points),
+        "missing": sum(point.ns is None and point.verdict != "vanished" for point in night.points),
     }
 
 

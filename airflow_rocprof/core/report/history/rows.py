@@ -20,6 +20,7 @@ _SUBJECT = {
     **dict.fromkeys(("subject", "data_type"), "TEXT"),
     **dict.fromkeys(("transpose_a", "transpose_b", "m", "n", "batch", "k"), "INTEGER"),
     **dict.fromkeys(("problem_key", "device_model", "method"), "TEXT"),
+    **dict.fromkeys(("kernel", "grid", "workgroup", "command"), "TEXT"),
 }
 _TIMING = {"call_count": "INTEGER", "ns": "REAL", "verdict": "TEXT", "change": "REAL"}
 COLUMNS = (*_NIGHT, *_SUBJECT, *_TIMING)
@@ -41,8 +42,9 @@ def _night_cells(night: TrendNight) -> tuple[Any, ...]:
 
 
 def _subject_cells(series: Series) -> tuple[Any, ...]:
-    shape, setup = series.shape, series.setup
-    return str(shape), *msgspec.structs.astuple(shape), setup.device_model, setup.method
+    """A shape has no kernel's columns, and a kernel none of a shape's."""
+    cells = {"subject": str(series.shape), **series.shape.columns(), **msgspec.structs.asdict(series.setup)}
+    return tuple(map(cells.get, _SUBJECT))
 
 
 def _timing_cells(point: Point) -> tuple[Any, ...]:

@@ -1,0 +1,56 @@
+"""An application's night, with no benchmark."""
+
+import pytest
+
+from airflow_rocprof.core.history.nights import read_night
+from airflow_rocprof.core.packaging.build import build_package
+from airflow_rocprof.pipeline import Application, ab_dag, application_dag
+from tests.profiles import change, copy_recorded
+from tests.support import cli
+
+STANDINS_RECORDING = 5
+
+
+def test_run_is_red_when_a_kernel_got_slower(node):
+    faster = copy_recorded(node.folder / "faster.db", STANDINS_RECORDING)
+    change(faster, "UPDATE rocpd_kernel_dispatch{uuid} SET end = start + (end - start) / 2")
+    history = node.folder / "out/train"
+    first, _ = build_package([faster], history / "first")
+
+    done = cli("run", "--name", "train", "--out", history.parent, "--", "true", "{{ 6 * 7 }}", status=1)
+
+    (package,) = set(history.glob("*.rpdb")) - {first}
+    assert "Kernels: " in done.stderr
+    assert "Task " not in done.stderr
+    assert {entry.verdict for entry in read_night(package).verdicts} == {"regressed"}
+    assert "kernels regressed" in (package / "report.html").read_text()
+    assert "{{ 6 * 7 }}" in (package / "manifest.json").read_text()
+    assert list(history.rglob("history.html"))
+
+
+def test_each_command_is_a_task_of_its_own(node, run_dag):
+    run = run_dag(f"""
+        from airflow_rocprof.pipeline import application_dag
+
+        commands = {{"train": ["true"], "serve": ["true", "{{{{ run_id }}}}"]}}
+        dag = application_dag(DAG_ID, commands, name="model", results_root={str(node.folder / "out")!r})
+    """)
+
+    assert run.state == "success"
+    assert run.states("rocprof.profile") == ["success", "success"]
+    assert run.states("rocprof.history") == ["success"]
+    assert [call["argv"][-1] for call in node.calls("rocprofv3")][-1] == run.run_id
+    (package,) = node.folder.glob("out/model/*.rpdb")
+    assert {series.shape.launch.command for series in read_night(package).timings} == {"train", "serve"}
+
+
+def test_an_ab_takes_an_application():
+    dag = ab_dag("ab", Application(["true"]), name="model", a="a.yaml", b="b.yaml")
+
+    assert "rocprof.commands" in dag.get_task("rocprof.profile").upstream_task_ids
+
+
+@pytest.mark.parametrize("commands", ["train --fast", [], {}, {"a": "train"}, {"../a": ["train"]}])
+def test_a_bad_command_is_refused_when_the_dag_is_parsed(commands):
+    with pytest.raises(ValueError, match="A command"):
+        application_dag("bad", commands)
