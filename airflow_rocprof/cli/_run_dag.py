@@ -3,6 +3,7 @@
 import json
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from airflow.sdk.definitions.template import literal  # Airflow 3.1 has it only here.
 
@@ -14,15 +15,12 @@ arguments = json.loads(Path(__file__).with_name("arguments.json").read_bytes())
 factory = getattr(pipeline, arguments.pop("factory"))
 started_at = datetime.fromisoformat(arguments.pop("started_at"))
 
-if not arguments["benchmark"]:
-    del arguments["benchmark"]
-    command = [literal(word) for word in arguments["profile_args"].pop("command")]
-    application = {"benchmark": pipeline.Application(command)}
-else:
-    application = {}
-
 # What was typed on a command line is text, not a Jinja template.
-for key in ("benchmark", "name", "results_root", "build", "labels", "reference", "a", "b"):
+benchmark: Any = literal(files := arguments.pop("benchmark"))
+if not files:
+    command: Any = [literal(word) for word in arguments["profile_args"].pop("command")]
+    benchmark = pipeline.Application(command)
+for key in ("name", "results_root", "build", "labels", "reference", "a", "b"):
     if arguments.get(key) is not None:
         arguments[key] = literal(arguments[key])
 for option in options_of(ProfileRequest):
@@ -33,9 +31,9 @@ arguments["split_args"] = {name: literal(value) for name, value in arguments["sp
 
 dag = factory(
     "rocprof_run",
+    benchmark,
     schedule="@once",
     dag_args={"start_date": started_at, "is_paused_upon_creation": False},
     default_args={"retry_delay": 1},
-    **application,
     **arguments,
 )

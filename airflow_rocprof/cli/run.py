@@ -24,6 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.reference and not arguments.benchmark:
+        arguments.usage_error("--reference needs a BENCHMARK. For an application, use `ab`")
     reference = read_build(arguments.reference) if arguments.reference else None
     builds = [as_build(arguments.build), reference] if reference else []
     dag_arguments = checked_dag_arguments(arguments, builds)
