@@ -38,14 +38,24 @@ def series_of(entry: Measurement | ShapeVerdict) -> Series:
     return Series(entry.shape, Setup(entry.device_model, entry.method))
 
 
-def nightly_timings(rows: Iterable[Measurement]) -> dict[Series, Measurement]:
-    """The median of each shape's repeats. Of several kernels, or shards, the fastest counts."""
+def labels_of(row: Measurement) -> Measurement:
+    """All that a timing shares with its repeats."""
+    return replace(row, ns=0, round=None)
+
+
+def repeated_times(rows: Iterable[Measurement]) -> dict[Measurement, tuple[float, ...]]:
+    """The times of the rows, by ``labels_of``."""
     # Tuples, because a list per shape keeps the garbage collector busy.
     repeats: dict[Measurement, tuple[float, ...]] = {}
-    for labels, run in groupby(rows, key=lambda row: replace(row, ns=0, round=None)):
+    for labels, run in groupby(rows, key=labels_of):
         repeats[labels] = (*repeats.get(labels, ()), *(row.ns for row in run))
+    return repeats
+
+
+def nightly_timings(rows: Iterable[Measurement]) -> dict[Series, Measurement]:
+    """The median of each shape's repeats. Of several kernels, or shards, the fastest counts."""
     timings: dict[Series, Measurement] = {}
-    for labels, times in repeats.items():
+    for labels, times in repeated_times(rows).items():
         series, ns = series_of(labels), _typical(sorted(times))
         if series not in timings or ns < timings[series].ns:
             timings[series] = replace(labels, ns=ns)

@@ -33,6 +33,7 @@ def shape_columns(rows: Sequence[Row]) -> list[Column]:
         *_verdict_columns(rows),
         *_shape_columns(rows),
         _figures("time", f"Time ({_MICROSECONDS})", "amount", [row.ns for row in rows], 1e-3),
+        _figures("scatter", "Scatter", "percent", [row.scatter for row in rows], 100),
         *_timing_columns(rows),
         *_history_columns(rows),
         *_origin_columns(rows),

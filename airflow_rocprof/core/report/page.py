@@ -87,7 +87,7 @@ def _shapes(package_folder: Path, manifest: Manifest) -> dict[str, Any]:
     if pairing := manifest.comparison and manifest.comparison.paired:
         measurements = [row for row in measurements if row.build == pairing.b.name]
     ranking = rank(package_timings(measurements, manifest).values())
-    rows = shape_rows(ranking, manifest)
+    rows = shape_rows(ranking, manifest, measurements)
     return {
         "noun": noun,
         "measured": len({row.shape for row in rows if row.timing}),

@@ -14,7 +14,7 @@ def table(measurements, **fields):
     ranking = rank(package_timings(measurements, manifest).values())
     return {
         column.key: [column.texts[index] for index in column.values] if column.texts else column.values
-        for column in shape_columns(shape_rows(ranking, manifest))
+        for column in shape_columns(shape_rows(ranking, manifest, measurements))
     }
 
 
@@ -22,6 +22,13 @@ def test_a_row_has_the_median_of_the_repeats_and_its_throughput():
     columns = table([Measurement(shape(2000), ns) for ns in (90_000, 100_000, 300_000)])
 
     assert (columns["time"], columns["tflops"]) == ([100], [20])
+
+
+def test_the_scatter_is_that_of_the_repeats_of_the_kernel_whose_time_counts():
+    timings = [(1, "fast", 90), (1, "slow", 500), (1, "fast", 100), (1, "slow", 900), (1, "fast", 110)]
+    columns = table([Measurement(shape(m), ns, kernel) for m, kernel, ns in [*timings, (2, "once", 70)]])
+
+    assert (columns["m"], columns["scatter"]) == ([1, 2], [10, None])
 
 
 def test_slow_devices_get_gflops_and_complex_types_count_four_times():
