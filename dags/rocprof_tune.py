@@ -1,4 +1,4 @@
-"""Tune hipBLASLt on all GPUs. The package has a checked `tuning.txt`, and the Report tab says what it gains.
+"""Tune hipBLASLt on all GPUs. The package has a checked `tuning.txt`, and the report says what it gains.
 
 It needs AMD GPUs and `hipblaslt-bench`. In place of the example, give it a log of your model's GEMMs.
 """

@@ -1,22 +1,26 @@
 """The lists of shapes that got slower or faster, and the command that accepts a slowdown."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from markupsafe import Markup
 
+from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.timings import series_of
 from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict
+from airflow_rocprof.core.report.names import short_subjects
 from airflow_rocprof.core.util.locations import local_path, name_of
 
 _MOST_REGRESSED = 200
-_MOST_IMPROVED = 30
+_MOST_OTHERS = 30
+_NAME_WIDTH = 64
 
 
 class Change(NamedTuple):
     entry: ShapeVerdict
+    short_name: str
     setup: str
     """The device model and the method, as far as the package has several."""
     remarks: list[str]
@@ -36,6 +40,7 @@ class ChangeList:
 class Changes(NamedTuple):
     new: ChangeList
     standing: ChangeList
+    slower_machine: ChangeList
     improved: ChangeList
 
 
@@ -47,10 +52,14 @@ def find_changes(comparison: Comparison) -> Changes:
     varied = [
         name for name in ("device_model", "method") if len({getattr(each, name) for each in setups}) > 1
     ]
+    slowed = [entry for entry in comparison.ranked("noisy") if entry.is_machine_slower]
+    improved = comparison.ranked("improved")
+    names = short_subjects((entry.shape for entry in (*regressed, *slowed, *improved)), _NAME_WIDTH)
     return Changes(
-        _change_list(new, _MOST_REGRESSED, varied),
-        _change_list(standing, max(0, _MOST_REGRESSED - len(new)), varied),
-        _change_list(comparison.ranked("improved"), _MOST_IMPROVED, varied),
+        _change_list(new, _MOST_REGRESSED, varied, names),
+        _change_list(standing, max(0, _MOST_REGRESSED - len(new)), varied, names),
+        _change_list(slowed, _MOST_OTHERS, varied, names),
+        _change_list(improved, _MOST_OTHERS, varied, names),
     )
 
 
@@ -60,12 +69,15 @@ def accept_command(comparison: Comparison, package_name: str) -> str:
     return shlex.join(["airflow-rocprof", "accept", comparison.package if is_there else package_name])
 
 
-def _change_list(entries: Sequence[ShapeVerdict], most: int, varied: Sequence[str]) -> ChangeList:
+def _change_list(
+    entries: Sequence[ShapeVerdict], most: int, varied: Sequence[str], names: Mapping[Shape, str]
+) -> ChangeList:
     remarks = [list(filter(None, (*entry.explanation(), entry.since()))) for entry in entries]
     shared = [each for each in remarks[0] if all(each in own for own in remarks)] if len(entries) > 1 else []
     listed = [
         Change(
             entry,
+            short_name=names[entry.shape],
             setup=", ".join(getattr(entry, name) for name in varied),
             remarks=[each for each in own if each not in shared],
             plot=plot,

@@ -5,7 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
-_WORD = re.compile(r"[\W_]?[^\W_]{1,16}|.", re.DOTALL)
+from msgspec.structs import replace
+
+from airflow_rocprof.core.model.shapes import Shape
+
+_WORD = re.compile(r"[\W_]{0,2}[^\W_]{1,16}|.", re.DOTALL)
 _MACRO_TILE = re.compile(r"_MT\d+x\d+")
 _GAP = "\N{HORIZONTAL ELLIPSIS}"
 _EARLY_FORKS = 2
@@ -19,6 +23,20 @@ def short_names(names: Iterable[str], width: int = 44) -> dict[str, str]:
     return {
         by_words[words]: by_words[words] if len(by_words[words]) <= width else _shorten(words, forks, width)
         for words, forks in _telling_words(sorted(by_words))
+    }
+
+
+def short_subjects(shapes: Iterable[Shape], width: int) -> dict[Shape, str]:
+    """Each one's text with all its sizes, and with its kernel's name or its problem cut to ``width``."""
+    long = {shape: shape.launch.name if shape.launch else shape.problem_key for shape in shapes}
+    short = short_names(long.values(), width)
+    return {
+        shape: str(
+            replace(shape.launch, name=short[name])
+            if shape.launch
+            else replace(shape, problem_key=short[name])
+        )
+        for shape, name in long.items()
     }
 
 

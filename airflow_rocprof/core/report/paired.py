@@ -30,6 +30,7 @@ def paired_section(comparison: Comparison, manifest: Manifest) -> Markup:
         "paired.html",
         comparison=comparison,
         pairing=comparison.paired,
+        noun=comparison.noun,
         answer=answer(comparison),
         tone=_tone(comparison, manifest),
         facts=list(_facts(comparison.paired)),

@@ -8,17 +8,19 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from airflow_rocprof.core.model.verdicts import ShapeVerdict
 from airflow_rocprof.core.report import text
-from airflow_rocprof.core.report.svg import COLOURS, inline_svg, page_style
+from airflow_rocprof.core.report.names import short_subjects
+from airflow_rocprof.core.report.svg import COLOURS, VERDICT_COLOURS, inline_svg, page_style
 from airflow_rocprof.core.util.printable import printable_line
 
-_TONES = {"regressed": "bad", "improved": "good", "noisy": "warn", "unchanged": "muted"}
-_LABEL_LENGTH = 56
+_NAME_WIDTH = 28
+_LABEL_LENGTH = 96
 
 
 def interval_plot(entries: Sequence[ShapeVerdict], min_change: float) -> Markup:
     """A line for each shape's interval, and a dot for its change."""
     rows = range(len(entries))
-    colours = [COLOURS[_TONES[entry.verdict]] for entry in entries]
+    colours = [VERDICT_COLOURS[entry.verdict] for entry in entries]
+    names = short_subjects((entry.shape for entry in entries), _NAME_WIDTH)
     changes = [entry.change or 0 for entry in entries]
     lows, highs = [entry.low or 0 for entry in entries], [entry.high or 0 for entry in entries]
     with page_style():
@@ -38,9 +40,9 @@ def interval_plot(entries: Sequence[ShapeVerdict], min_change: float) -> Markup:
         left, right = max(min(*lows, -min_change), -farthest), min(max(*highs, min_change), farthest)
         margin = 0.04 * (right - left)
         axes.set(xlim=(left - margin, right + margin), ylim=(len(entries) - 0.4, -0.6))
-        axes.set_yticks(rows, [printable_line(str(entry.shape))[:_LABEL_LENGTH] for entry in entries])
+        axes.set_yticks(rows, [printable_line(names[entry.shape])[:_LABEL_LENGTH] for entry in entries])
         axes.xaxis.set_major_locator(MaxNLocator(10, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:+g}%" if share else "0"))
         axes.tick_params(axis="y", length=0)
         axes.spines[:].set_visible(False)
-        return inline_svg(figure, "B's time against A's, for each shape", [str(entry) for entry in entries])
+        return inline_svg(figure, "B's time against A's, one by one", [str(entry) for entry in entries])

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from airflow_rocprof.core.model.verdicts import ShapeVerdict
 from airflow_rocprof.core.report import text
-from airflow_rocprof.core.report.svg import COLOURS, inline_svg, page_style
+from airflow_rocprof.core.report.svg import COLOURS, VERDICT_COLOURS, inline_svg, page_style
 from airflow_rocprof.core.report.timeline import Bar, Timeline
 from airflow_rocprof.core.util.printable import printable
 
@@ -33,7 +33,7 @@ def _history_plot(figure: Figure, axes: Axes, entry: ShapeVerdict) -> Markup | N
         return None
     times, now = [*entry.history, entry.ns], len(entry.history)
     usual = [entry.baseline_ns * (1 + side * 2 * (entry.noise or 0)) for side in (-1, 1)]
-    colour = COLOURS["bad" if entry.verdict == "regressed" else "good"]
+    colour = VERDICT_COLOURS[entry.verdict]
     drawn = [
         axes.axhspan(usual[0], usual[1], color=COLOURS["track"], linewidth=0),
         axes.axhline(entry.baseline_ns, color=COLOURS["muted"], linewidth=0.5, linestyle=(0, (4, 4))),

@@ -13,6 +13,12 @@ from matplotlib.figure import Figure
 # matplotlib knows no CSS variables, so it draws in placeholders for those of report.css.
 _VARIABLES = ("text", "muted", "line", "track", "accent", "bad", "good", "warn")
 COLOURS = {name: f"#0000f{position}" for position, name in enumerate(_VARIABLES)}
+VERDICT_COLOURS = {
+    "regressed": COLOURS["bad"],
+    "improved": COLOURS["good"],
+    "noisy": COLOURS["warn"],
+    "unchanged": COLOURS["muted"],
+}
 
 _STYLE = {
     "svg.fonttype": "none",

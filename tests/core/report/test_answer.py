@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from airflow_rocprof.core.model.manifest import ShardRecord, TaskFailure
+from airflow_rocprof.core.model.pairing import ReferenceCheck
 from airflow_rocprof.core.model.shard_result import MissingShape
 from airflow_rocprof.core.model.verdicts import Comparison
 from tests.core.report.nights import judged, shape, write_a_b, write_eventful_night, write_package
@@ -45,6 +46,22 @@ def test_what_all_shapes_share_is_said_once(page, night):
     for words in ("ROCm 7.1 → 7.2", "(rocm-7.2, commit=b81e07d)", "monday.rpdb (rocm-7.1, commit=4f2a9c1)"):
         assert words in shared
     assert page.locator("#regressed li .cause").all_inner_texts() == ["VGPRs 128 → 256"]
+
+
+def test_a_slower_machine_is_no_good_news_and_no_cleared_spike(page, tmp_path):
+    reference = ReferenceCheck(name="release", finding="machine", change=0.001)
+    verdicts = [
+        judged(shape(1), "noisy", 0.3, recheck="cleared", reference=reference),
+        judged(shape(2), "noisy", 0.04),
+    ]
+    page.goto(write_package(tmp_path, comparison=Comparison(verdicts=verdicts)).as_uri())
+
+    headline = page.locator(".verdict.warn h2").all_inner_texts()
+    assert headline == ["No shape regressed, but the machine is slower on 1 of 2"]
+    for words in ("m=1 ", "+30.0%", "release is as slow"):
+        assert words in page.locator("#slower-machine li").inner_text()
+    assert "airflow-rocprof accept" in page.locator("#answer").inner_text()
+    assert "cleared" not in page.locator("#answer").inner_text()
 
 
 def test_a_failed_task_is_told_once_with_its_fix_on_a_line_of_its_own(page, night):
