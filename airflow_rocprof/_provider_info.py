@@ -15,7 +15,7 @@ def get_provider_info() -> dict[str, Any]:
             "description": setting.metadata["help"],
             "type": "integer" if setting.type is int else "string",
             "default": "" if setting.default == () else str(setting.default),
-            "version_added": "1.0.0",
+            "version_added": None,
             "example": None,
         }
         for setting in fields(Settings)

@@ -18,7 +18,7 @@ spec:
         supplementalGroups: [110]  # what `stat -c %g /dev/kfd` prints on a node
       containers:
         - name: worker
-          image: airflow-rocprof-gpu-worker:1.0.0  # built from Dockerfile.rocm, and pushed to your registry
+          image: airflow-rocprof-gpu-worker:1.1.0  # built from Dockerfile.rocm, and pushed to your registry
           args: [airflow, celery, worker, --queues, gpu, --concurrency, "1"]
           envFrom:
             - secretRef: {name: airflow-settings}  # x-settings of compose.yaml, with your addresses

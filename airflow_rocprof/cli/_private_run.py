@@ -11,7 +11,7 @@ from typing import Any
 
 from airflow_rocprof.cli._embedded import SPARE_SLOTS, PrivateAirflow
 from airflow_rocprof.cli._options import add_options, add_settings, read_settings, setting_text
-from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS, profile_arguments
+from airflow_rocprof.cli._profile_options import ONE_DEVICE_OPTIONS, PROFILE_SETTINGS, profile_arguments
 from airflow_rocprof.cli._values import positive_int
 from airflow_rocprof.cli._watch import RunWatcher
 from airflow_rocprof.core.benchmarks.files import find_files
@@ -29,7 +29,6 @@ from airflow_rocprof.core.util.options import option_names
 from airflow_rocprof.core.util.store import LOCAL
 
 _SETTINGS = (*PROFILE_SETTINGS, "retention_days")
-_ONE_DEVICE_OPTIONS = ("device_model", "avoid_devices")
 _MOST_CPU_CORES = 8
 _LONGEST_MAP = 1024  # Airflow's default, which the user's own config cannot raise here.
 
@@ -65,7 +64,7 @@ def add_run_arguments(parser: argparse.ArgumentParser, without: Collection[str] 
         "--name", help="the benchmark's name in DIR (default: the stem of its file or program)"
     )
     parser.add_argument("--shards", type=positive_int, metavar="N", help="default: one per device")
-    add_options(parser, ProfileRequest, "what runs, and for how long", (*_ONE_DEVICE_OPTIONS, *without))
+    add_options(parser, ProfileRequest, "what runs, and for how long", (*ONE_DEVICE_OPTIONS, *without))
     add_settings(parser, *_SETTINGS)
 
 

@@ -26,12 +26,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_options(parser, SplitOptions, "how to split (give one of the first three)", option_names(ReadOptions))
     add_options(parser, ReadOptions, "what a list of GEMMs does not say")
-    parser.set_defaults(refuse=parser.error)
+    parser.set_defaults(usage_error=parser.error)
 
 
 def main(arguments: argparse.Namespace) -> int:
     if [arguments.shards, arguments.sizes_per_shard, arguments.devices].count(None) != 2:
-        arguments.refuse("give exactly one of --shards, --sizes-per-shard and --devices")
+        arguments.usage_error("give exactly one of --shards, --sizes-per-shard and --devices")
     options = SplitOptions(**given_options(arguments, SplitOptions))
     timings = Timings.read(arguments.timings) if arguments.timings else None
     print(describe_plan(split_benchmark(arguments.benchmark, arguments.out, options, timings)))

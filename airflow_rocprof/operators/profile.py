@@ -5,7 +5,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof.core.model.build import build_as_data
-from airflow_rocprof.core.model.shard_result import ShardResult
+from airflow_rocprof.core.model.shard_result import NOT_STARTED, ShardResult
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling.request import (
     ProfileRequest,
@@ -18,8 +18,6 @@ from airflow_rocprof.operators._other_hosts import trying_other_hosts
 from airflow_rocprof.storage.task import task_workspace
 from airflow_rocprof.storage.workspace import Workspace
 from airflow_rocprof.ui.links import ReportLink
-
-_NOT_STARTED = (126, 127)  # A script's status when a program that it calls is missing on this host.
 
 
 class GpuProfileOperator(BaseOperator):
@@ -63,7 +61,7 @@ class GpuProfileOperator(BaseOperator):
                 echo=lambda _, line: self.log.info("%s", line), cancelled=lambda: self._killed
             )
             result = self._measure(request, location, workspace, observer)
-            if result.status == "failed" and result.exit_status in _NOT_STARTED:
+            if result.status == "failed" and result.exit_status in NOT_STARTED:
                 raise SetupError(result.failure_message())
             if result.status == "failed":
                 raise (RocprofError if result.retryable else InputError)(result.failure_message())

@@ -10,6 +10,7 @@ from airflow_rocprof.core.planning.plan_text import describe_plan
 from airflow_rocprof.core.planning.split import Divide, Timings, balanced, split_benchmark
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Inputs, Location, absolute, join
+from airflow_rocprof.core.util.options import make_options
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
 from airflow_rocprof.storage.task import task_workspace
 from airflow_rocprof.storage.workspace import Workspace
@@ -41,7 +42,7 @@ class BenchmarkSplitOperator(BaseOperator):
 
     def execute(self, context: Context) -> list[str]:
         with task_workspace(context) as workspace:
-            options = SplitOptions.from_text(**given_options(self, SplitOptions))
+            options = make_options(SplitOptions, given_options(self, SplitOptions), "the split")
             plan = split_benchmark(
                 self.benchmark,
                 self.out,

@@ -11,13 +11,12 @@ from airflow_rocprof.core.benchmarks.call_shapes import conjugates, layout_of_ca
 from airflow_rocprof.core.benchmarks.features import activation, bias_fields, features_of_call
 from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT
 from airflow_rocprof.core.model.datatypes import element_bytes, library_type, usual_dest_type
-from airflow_rocprof.core.model.problem_key import MATRICES, format_key, is_off, unusual_types
+from airflow_rocprof.core.model.problem_key import LAYOUT_NAMES, format_key, is_off, unusual_types
 from airflow_rocprof.core.model.shape_fields import known_type, shape_of_row
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.util.csv_table import RowError
 
 SIZES = ("m", "n", "k")
-LAYOUT = tuple(f"{prefix}{matrix}" for prefix in ("ld", "stride_") for matrix in MATRICES)
 _OTHER_TYPES = ("b_type", "c_type", "dest_type", "compute_type")
 _NUMBERS = ("alpha", "beta", "alphai", "betai", "activation_arg0", "activation_arg1", "activation_arg2")
 _WHOLE_NUMBERS = ("lde", "stride_e", "bias_stride", "batch_mode", "math_mode")
@@ -39,8 +38,8 @@ _OTHER_SPELLINGS = {
     "atomics_allowed": ("atomicsmode", "atomics"),
 }
 _NAMES = (
-    *(*SIZES, *LAYOUT, *_OTHER_TYPES, *_NUMBERS, *_WHOLE_NUMBERS, *_SWITCHES, *_NOT_TIMED, *_OTHER_SPELLINGS),
-    *("scaleA", "scaleB", "bias_type", "bias_source", "aux_type", "epilogue", "flags"),
+    *(*SIZES, *LAYOUT_NAMES, *_OTHER_TYPES, *_NUMBERS, *_WHOLE_NUMBERS, *_SWITCHES, *_NOT_TIMED),
+    *(*_OTHER_SPELLINGS, "scaleA", "scaleB", "bias_type", "bias_source", "aux_type", "epilogue", "flags"),
 )
 _TRUTHS = {
     **dict.fromkeys(("1", "true", "yes", "y", "t", "on", "atomics_allowed", "allowed"), True),

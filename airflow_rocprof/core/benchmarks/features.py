@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_rocprof.core.model.datatypes import library_type
-from airflow_rocprof.core.model.problem_key import MATRICES, is_off
+from airflow_rocprof.core.model.problem_key import LAYOUT_NAMES, is_off
 from airflow_rocprof.core.model.shape_fields import known_type
 from airflow_rocprof.core.util.csv_table import RowError
 
@@ -19,7 +19,7 @@ _NOT_FEATURES = frozenset(
     (
         *("function", "rocblas_function", "M", "N", "K", "batch_count", "transA", "transB", "alpha"),
         *("a_type", "b_type", "c_type", "d_type", "compute_type", "atomics_mode", "atomics_not_allowed"),
-        *(f"{prefix}{matrix}" for prefix in ("ld", "stride_") for matrix in MATRICES),
+        *LAYOUT_NAMES,
         *("scale_type", "iters", "cold_iters", "rotating", "flush", "initialization", "use_gpu_timer"),
         *("api_method", "algo", "algo_method", "solution_index", "requested_solution", "any_stride"),
         *("requested_solution_num", "skip_slow_solution_ratio", "print_kernel_info", "device", "verify"),

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from airflow_rocprof.core.benchmarks.assumptions import Assumptions
-from airflow_rocprof.core.benchmarks.csv_columns import LAYOUT, SIZES, meaning, plain_name, shape_of_values
+from airflow_rocprof.core.benchmarks.csv_columns import SIZES, meaning, plain_name, shape_of_values
 from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, Call, CallTally, GemmList, plain_call
 from airflow_rocprof.core.benchmarks.limits import NOT_UTF8, STRAY_BYTE
+from airflow_rocprof.core.model.problem_key import LAYOUT_NAMES
 from airflow_rocprof.core.model.shape_fields import whole_number
 from airflow_rocprof.core.util.csv_table import Meaning, RowError, Table, cell_value, header_delimiter
 from airflow_rocprof.core.util.errors import InputError
@@ -16,7 +17,10 @@ from airflow_rocprof.core.util.errors import InputError
 Values = dict[str, Any]
 """The cells of a row that are not empty, by their column's meaning."""
 
-ABOUT_BLAS_OPERANDS = ("transposes", "transpose_a", "transpose_b", "b_type", "scaleA", "scaleB", *LAYOUT)
+ABOUT_BLAS_OPERANDS = (
+    *("transposes", "transpose_a", "transpose_b", "b_type", "scaleA", "scaleB"),
+    *LAYOUT_NAMES,
+)
 """Columns that only a BLAS call has: in a linear layer, A and B would be the other way round."""
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from airflow_rocprof.core.benchmarks import csv_columns
 from airflow_rocprof.core.benchmarks.assumptions import Assumptions
 from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, CallTally, GemmList, plain_call
-from airflow_rocprof.core.model.problem_key import TYPE_NAMES, format_key, parse_key
+from airflow_rocprof.core.model.problem_key import LAYOUT_NAMES, TYPE_NAMES, format_key, parse_key
 from airflow_rocprof.core.model.shape_fields import known_type, shape_of_row, whole_number
 from airflow_rocprof.core.model.shapes import GEMM_FIELDS
 from airflow_rocprof.core.util.csv_table import RowError, Table, cell_value, header_delimiter
@@ -37,6 +37,10 @@ def read_keyed_csv(lines: Iterator[str], path: Path, assumptions: Assumptions) -
             shape = shape_of_row(values | {"data_type": known_type(values["data_type"])}, least=0)
             shape = replace(shape, problem_key=_checked_key(str(values.get("problem_key", ""))))
             count = whole_number(values, CALL_COUNT, 1)
+            if str(values.get("method")).startswith("rocblas-bench"):
+                assumptions.note(
+                    "These were timed in rocBLAS. To do that again, give --workload rocblas-bench."
+                )
             if has_timings:
                 # Each timing of a shape repeats its count.
                 first = tally.add(plain_call(shape, 0), shape)
@@ -53,7 +57,7 @@ def read_keyed_csv(lines: Iterator[str], path: Path, assumptions: Assumptions) -
 
 
 def _meaning(name: str, header: Sequence[str]) -> str | None:
-    own = {"problemkey": "problem_key", "ns": "ns"}.get(csv_columns.plain_name(name))
+    own = {"problemkey": "problem_key", "ns": "ns", "method": "method"}.get(csv_columns.plain_name(name))
     column = csv_columns.meaning(name, header)
     return own or (column if column in (*_REQUIRED, CALL_COUNT) else None)
 
@@ -65,6 +69,6 @@ def _checked_key(key: str) -> str:
     for name, value in settings.items():
         if name in TYPE_NAMES:
             settings[name] = known_type(value)
-        elif name in csv_columns.LAYOUT:
+        elif name in LAYOUT_NAMES:
             whole_number({name: cell_value(value)}, name)
     return format_key(settings)

@@ -18,7 +18,7 @@ from airflow_rocprof.core.benchmarks.gemm_list import GemmList, NoGemmsError
 from airflow_rocprof.core.benchmarks.gemm_tune import is_gemm_tune_header, read_gemm_tune
 from airflow_rocprof.core.benchmarks.keyed_csv import is_keyed_header, read_keyed_csv
 from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
-from airflow_rocprof.core.benchmarks.logs.reader import is_log_line, read_log, without_colours
+from airflow_rocprof.core.benchmarks.logs.reader import is_log_line, read_log
 from airflow_rocprof.core.benchmarks.lookalikes import BENCH_OUTPUT, FORMATS, refuse_lookalike
 from airflow_rocprof.core.benchmarks.options import NO_OPTIONS, ReadOptions
 from airflow_rocprof.core.benchmarks.pytorch.trace import TRACE_START, read_trace
@@ -29,6 +29,7 @@ from airflow_rocprof.core.benchmarks.triton import TRITON_KEY, read_triton
 from airflow_rocprof.core.util.csv_table import BARE_ROW
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.memory import collector_paused
+from airflow_rocprof.core.util.printable import without_colours
 
 Benchmark = TensileConfig | GemmList
 Reader = Callable[[TextIO, Path, Assumptions], Benchmark]

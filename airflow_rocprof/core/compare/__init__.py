@@ -1,1 +1,1 @@
-"""The statistics that judge timings. Only ``noise``, ``baseline`` and ``judge`` import NumPy."""
+"""The statistics that judge timings. Most modules load NumPy, so import them where they are used."""

@@ -7,21 +7,16 @@ A series' noise is one of a ladder of levels. Its own steps say which, and so do
 among similar series (empirical Bayes). With a long history the former decide, with a short one the latter.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Indices = NDArray[np.intp]
+from airflow_rocprof.core.compare.arrays import Flags, Floats, Indices, normal_tails
 
 _LEVELS = np.geomspace(0.0005, 1.0, 45)
 _DISTANCES = np.geomspace(0.001, 8.0, 240)
-_TAILS = np.array([[math.erfc(far / level / math.sqrt(2)) / 2 for far in _DISTANCES] for level in _LEVELS])
-"""For each level, the chance of going beyond each distance in one direction."""
+_TAILS = normal_tails(_LEVELS, _DISTANCES)
 
 _AROUND = np.exp(-0.5 * (np.log(_LEVELS[:, None] / _LEVELS) / 0.6) ** 2)
 _AROUND /= _AROUND.sum(axis=1, keepdims=True)

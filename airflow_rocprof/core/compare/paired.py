@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from airflow_rocprof.core.compare.arrays import rounded_ns
 from airflow_rocprof.core.compare.causes import what_changed
 from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.kernels import with_totals
@@ -106,14 +107,14 @@ def _decide_each_shard(
 def _verdict(pair: Pair, decision: Decision | None, results: Mapping[str, ShardResult]) -> ShapeVerdict:
     last_a, last_b = pair.a[max(pair.a)], pair.b[max(pair.b)]
     entry = _entry(pair.series, "noisy", last_b.call_count or last_a.call_count)
-    entry.rounds, entry.baseline_ns = len(pair.differences), _rounded(pair.baseline_ns)
+    entry.rounds, entry.baseline_ns = len(pair.differences), rounded_ns(pair.baseline_ns)
     sides = (Night(timings={pair.series: timing}, shards=results) for timing in (last_a, last_b))
     entry.causes = tuple(what_changed(pair.series, *sides))
     if not pair.differences:
         entry.needs = "two rounds with both builds"
         return entry
     change = decision.change if decision else next(iter(pair.differences.values()))
-    entry.change, entry.ns = _fraction(change), _rounded(pair.baseline_ns * math.exp(change))
+    entry.change, entry.ns = _fraction(change), rounded_ns(pair.baseline_ns * math.exp(change))
     if not decision:
         entry.needs = "a second round"
         return entry
@@ -139,13 +140,13 @@ def _unpaired(
     for series, shards in a.items():
         if series.shape in failed or series.shape not in shapes_of_b:
             timing, ns = best_timing(shards)
-            missing[series.shape] = _entry(series, "missing", timing.call_count, baseline_ns=_rounded(ns))
+            missing[series.shape] = _entry(series, "missing", timing.call_count, baseline_ns=rounded_ns(ns))
     for shape, entry in missing.items():
         yield replace(entry, causes=(failed.get(shape, "B has no timing of it."),))
     for series, shards in b.items():
         if series not in paired and series.shape not in failed:
             timing, ns = best_timing(shards)
-            yield _entry(series, "new", timing.call_count, ns=_rounded(ns))
+            yield _entry(series, "new", timing.call_count, ns=rounded_ns(ns))
 
 
 def _entry(
@@ -189,7 +190,3 @@ def _notes(verdicts: Sequence[ShapeVerdict], results: Collection[ShardResult]) -
 
 def _fraction(logarithm: float) -> float:
     return round(math.expm1(logarithm), 6)
-
-
-def _rounded(ns: float) -> float:
-    return float(f"{ns:.10g}")

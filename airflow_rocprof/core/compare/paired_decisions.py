@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airflow_rocprof.core.compare.paired_noise import Flags, Floats, estimate_shapes, estimate_turns
+from airflow_rocprof.core.compare.arrays import Flags, Floats
+from airflow_rocprof.core.compare.paired_noise import estimate_shapes, estimate_turns
 from airflow_rocprof.core.model.verdicts import Verdict
 
 ERROR_CHANCE = 0.025

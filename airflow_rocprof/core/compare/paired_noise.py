@@ -10,15 +10,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from airflow_rocprof.core.compare.arrays import Floats, normal_tails
 
 _LEVELS = np.geomspace(0.0005, 2.0, 46)
 _DISTANCES = np.geomspace(0.0002, 40.0, 500)
-_TAILS = np.array([[math.erfc(far / level / math.sqrt(2)) / 2 for far in _DISTANCES] for level in _LEVELS])
-"""For each level, the chance of going beyond each distance in one direction."""
+_TAILS = normal_tails(_LEVELS, _DISTANCES)
 
 
 def _normalised(rows: Floats) -> Floats:

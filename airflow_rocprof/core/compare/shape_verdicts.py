@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from airflow_rocprof.core.compare.arrays import rounded_ns
 from airflow_rocprof.core.compare.baseline import Baseline
 from airflow_rocprof.core.compare.causes import what_changed
 from airflow_rocprof.core.compare.criteria import Criteria
@@ -74,7 +75,7 @@ class ShapeVerdicts:
         ]
         moved.sort(key=lambda item: _plot_rank(item[1]))
         for series, entry in moved[:PLOTTED_SHAPES]:
-            entry.history = tuple(map(_rounded, self._baseline.recent_ns(series)))
+            entry.history = tuple(map(rounded_ns, self._baseline.recent_ns(series)))
         for series, entry in moved:
             if entry.verdict == "regressed" and entry.baseline_ns:
                 self._baseline.onset_of(series, self._current, entry.baseline_ns).store_in(entry)
@@ -99,7 +100,7 @@ class ShapeVerdicts:
             noise=round(float(noise), 5) if nights else None,
             nights=nights,
             ns=timing.ns if timing else None,
-            baseline_ns=_rounded(math.exp(self.yardstick.level[row])) if nights else None,
+            baseline_ns=rounded_ns(math.exp(self.yardstick.level[row])) if nights else None,
             device_model=series.setup.device_model,
             method=series.setup.method,
             call_count=timing.call_count if timing else None,
@@ -113,7 +114,7 @@ class ShapeVerdicts:
             entry, row = self.entries[series], self._baseline.rows[series]
             if not entry.nights:
                 continue
-            entry.ns, entry.baseline_ns = ns, _rounded(math.exp(found.level[row]))
+            entry.ns, entry.baseline_ns = ns, rounded_ns(math.exp(found.level[row]))
             entry.change = round(ns / entry.baseline_ns - 1, 6)
             entry.weak = entry.nights < NIGHTS_FOR_OWN_NOISE
             entry.unconfirmed = bool(found.unconfirmed[row])
@@ -143,8 +144,3 @@ def _settle(entry: ShapeVerdict) -> bool:
 def _plot_rank(entry: ShapeVerdict) -> tuple[bool, bool, float]:
     """The regressed first and the noisy last, each by the size of the change."""
     return entry.verdict != "regressed", entry.verdict == "noisy", -abs(entry.change or 0)
-
-
-def _rounded(ns: float) -> float:
-    """Without the digits that the way through a logarithm made up."""
-    return float(f"{ns:.10g}")

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from airflow_rocprof.core.compare.noise import Floats, count_known
+from airflow_rocprof.core.compare.arrays import Floats
+from airflow_rocprof.core.compare.noise import count_known
 
 _GAP_RATIO = 3
 """Changes that differ by more than this factor are not of one kind."""

@@ -6,10 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from airflow_rocprof.core.compare.arrays import Flags, Floats, Indices
 from airflow_rocprof.core.compare.noise import (
-    Flags,
-    Floats,
-    Indices,
     Noise,
     count_known,
     estimate_noise,

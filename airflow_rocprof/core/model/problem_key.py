@@ -13,7 +13,7 @@ from airflow_rocprof.core.model.shapes import Shape
 
 MATRICES = "abcd"
 TYPE_NAMES = ("a_type", "b_type", "c_type", "dest_type", "compute_type")
-_LAYOUT_NAMES = tuple(f"{prefix}{matrix}" for prefix in ("ld", "stride_") for matrix in MATRICES)
+LAYOUT_NAMES = tuple(f"{prefix}{matrix}" for prefix in ("ld", "stride_") for matrix in MATRICES)
 _SCALAR_NAMES = ("alpha", "beta", "UseBeta")
 _SEPARATORS = re.compile(r"[;=\s]")
 
@@ -111,7 +111,7 @@ class ShapeDetails:
         for matrix, (rows, columns) in stored_extents(shape).items():
             leading[matrix] = int(settings.get(f"ld{matrix}", rows))
             strides[matrix] = int(settings.get(f"stride_{matrix}", leading[matrix] * columns))
-        known = (*TYPE_NAMES, *_LAYOUT_NAMES, *_SCALAR_NAMES)
+        known = (*TYPE_NAMES, *LAYOUT_NAMES, *_SCALAR_NAMES)
         return cls(
             **{name: settings.get(name, code) for name, code in usual.items()},
             leading=leading,

@@ -17,6 +17,8 @@ from airflow_rocprof.core.util.printable import printable
 
 RESULT_FILE = "result.json"
 LOG_FILE = "output.log"
+NOT_STARTED = (126, 127)
+"""A script's exit status when a program that it calls is missing on this host."""
 
 
 class MissingShape(msgspec.Struct, frozen=True):

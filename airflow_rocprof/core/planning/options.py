@@ -3,9 +3,6 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Any, Self
-
-import msgspec
 
 from airflow_rocprof.core.benchmarks.options import ReadOptions
 from airflow_rocprof.core.util.errors import InputError
@@ -76,14 +73,6 @@ class SplitOptions(ReadOptions):
             raise InputError(f"The compile seconds must be a time, 0 or more, not {self.compile_seconds}.")
         if not _NUMBER_FORMAT.fullmatch(self.number_format):
             raise InputError(f"The number format must be like 02, 04d or d, not {self.number_format!r}.")
-
-    @classmethod
-    def from_text(cls, **values: Any) -> Self:
-        """Build the options from values that a template may have turned into text."""
-        try:
-            return msgspec.convert(values, cls, strict=False)
-        except msgspec.ValidationError as error:
-            raise InputError(f"An option of the split is wrong: {error}.") from error
 
     @property
     def device_numbers(self) -> list[int]:

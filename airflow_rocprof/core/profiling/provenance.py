@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 import msgspec
 
+from airflow_rocprof.core.benchmarks import ReadOptions
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.process import lookups
 from airflow_rocprof.core.process.environment import is_allowed, sounds_like_a_login
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profiling.setup import ShardSetup
 from airflow_rocprof.core.util.checksums import checksum, file_checksum
+from airflow_rocprof.core.util.options import option_names
 
 WITHHELD = "(withheld)"
 
@@ -52,6 +54,7 @@ def fingerprint(setup: ShardSetup, builds: Sequence[BuildRecord]) -> str:
     """Equal for runs that measure the same thing with the same builds, on any card and within any limits."""
     request = setup.request
     what = [request.shard and file_checksum(request.shard), ascii([*request.command, str(request.cwd)])]
+    what += [getattr(request, name) for name in option_names(ReadOptions)]
     how = [
         setup.workload.name,
         dict(request.workload_options),

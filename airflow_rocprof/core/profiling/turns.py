@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
-from airflow_rocprof.core.model.shard_result import MissingShape
+from airflow_rocprof.core.model.shard_result import NOT_STARTED, MissingShape
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.output import log_tail
 from airflow_rocprof.core.process.supervise import Outcome
@@ -24,7 +24,6 @@ from airflow_rocprof.core.workloads.base import WorkloadOutput
 
 log = logging.getLogger(__name__)
 
-_NOT_STARTED = (126, 127)
 # How argparse, which AMD's profilers use, and the benchmark programs refuse an argument.
 _BAD_ARGUMENT = re.compile(
     r"error: (unrecognized arguments|argument -)|(unrecogni[sz]ed|unknown) option", re.I
@@ -101,7 +100,7 @@ class TurnResult:
 
     @property
     def retryable(self) -> bool:
-        if self.outcome.status in _NOT_STARTED or self.profiler_output.refusal:
+        if self.outcome.status in NOT_STARTED or self.profiler_output.refusal:
             return False
         if self.outcome.status != 0:
             return not (self.outcome.status and _BAD_ARGUMENT.search(log_tail(self.job.log_file)))

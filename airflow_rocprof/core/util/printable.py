@@ -2,7 +2,7 @@
 
 import re
 
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
 _CARRIAGE_RETURN = re.compile(r"\r\n?")
 # Control characters, those that reverse the text around them, and those that UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
@@ -10,9 +10,13 @@ _UNPRINTABLE = re.compile(
 )
 
 
+def without_colours(text: str) -> str:
+    return _COLOUR_CODE.sub("", text) if "\x1b" in text else text
+
+
 def printable(text: str) -> str:
     """The text without colour codes, and with a mark for each other control character. Lines stay."""
-    plain = _CARRIAGE_RETURN.sub("\n", _COLOUR_CODE.sub("", text))
+    plain = _CARRIAGE_RETURN.sub("\n", without_colours(text))
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", plain)
 
 

@@ -122,6 +122,14 @@ def test_a_package_gives_the_gemms_that_it_measured(tmp_path):
     assert read(tmp_path, package).shapes() == {shape: count or 1 for shape, count in counts.items()}
 
 
+@pytest.mark.parametrize("program", ["rocblas-bench", "hipblaslt-bench"])
+def test_measurements_of_rocblas_say_how_to_time_that_library_again(tmp_path, program):
+    row = Measurement(Shape("s", 0, 0, 8, 4, 1, 2), 90, method=f"{program}+0.2s")
+    write_measurements([row], file := tmp_path / "measurements.csv")
+    notes = " ".join(read(tmp_path, file).notes)
+    assert ("--workload rocblas-bench" in notes) == (program == "rocblas-bench")
+
+
 KEYED = "data_type,transpose_a,transpose_b,m,n,batch,k,problem_key"
 
 

@@ -68,6 +68,16 @@ def test_a_result_is_reused_only_for_the_same_libraries_and_tuning_file(node):
     assert result.builds[0].checksums[str(tuning)] == file_checksum(tuning)
 
 
+def test_a_result_is_not_reused_when_the_list_is_read_in_another_way(node):
+    shard = node.write("list.csv", LIST)
+    found = []
+    for options in ({}, {"data_type": "f64"}, {"data_type": "f64", "rows": "linear"}):
+        again(node, shard, profiler="none", **options)
+        found += {(row.shape.data_type, row.shape.layout) for row in read_measurements(node.folder / "same")}
+
+    assert found == [("s", "NN"), ("d", "NN"), ("d", "TN")]
+
+
 def test_a_result_is_not_reused_with_another_tensile(node):
     tensile = node.write("other/Tensile/bin/Tensile", f'#!/bin/sh\nexec {BIN}/Tensile "$@"\n', 0o755)
     source = node.write("other/Tensile/Tensile.py", "one")

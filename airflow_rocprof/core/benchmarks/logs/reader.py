@@ -21,9 +21,9 @@ from airflow_rocprof.core.benchmarks.logs.records import FUNCTION, member_fields
 from airflow_rocprof.core.model.shape_fields import whole_number
 from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.printable import without_colours
 
 _COMMAND = re.compile(r"(hipblaslt|rocblas)-bench(?:\.exe)?\s+(?=-)")
-_COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
 _CONTINUED_RECORD = re.compile(r"\s+[\w\"'}]")
 _UNIQ_COUNT = re.compile(r"\s*(\d{1,9})\s+\S*")  # A longer number is a timestamp.
 _NO_GEMM = {"help", "h", "version", "yaml", "data"}
@@ -38,10 +38,6 @@ class _Gemm(NamedTuple):
 
 def is_log_line(line: str) -> bool:
     return bool(_COMMAND.search(line) or FUNCTION.search(line))
-
-
-def without_colours(line: str) -> str:
-    return _COLOUR.sub("", line) if "\x1b" in line else line
 
 
 def read_log(lines: Iterable[str], path: Path, assumptions: Assumptions) -> GemmList:

@@ -15,12 +15,12 @@ from airflow_rocprof.core.benchmarks.features import (
     bias_fields,
 )
 from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
-from airflow_rocprof.core.benchmarks.logs.reader import without_colours
 from airflow_rocprof.core.benchmarks.logs.records import record_fields
 from airflow_rocprof.core.benchmarks.pytorch.operators import is_packed
 from airflow_rocprof.core.model.problem_key import MATRICES
 from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.printable import without_colours
 
 TUNABLEOP_ROW = re.compile(r"""[\s"]*(?:Validator[\s"]*[,;\t|]|\w*Gemm\w*TunableOp_)""")
 _CELL_BORDER = re.compile(r"""[\s"]*[,;\t|][\s"]*""")
