@@ -24,11 +24,11 @@ def add_format(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_subjects(parser: argparse.ArgumentParser) -> None:
+def add_subjects(parser: argparse.ArgumentParser, verb: str = "judge") -> None:
     parser.add_argument(
         "--of",
         choices=("shapes", "kernels"),
-        help="what to judge. By default the shapes, or the kernels of a run that has no shapes",
+        help=f"what to {verb}. By default what the run was judged by, or else its shapes if it has any",
     )
 
 
@@ -52,4 +52,4 @@ def failure_of(comparison: Comparison) -> str:
     counts = comparison.counts()
     if counts["regressed"] or counts["missing"]:
         return "{regressed} regressed, {missing} missing.".format_map(counts)
-    return "not everything could be compared."
+    return "not everything was measured." if comparison.failure else "not everything could be compared."

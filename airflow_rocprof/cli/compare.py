@@ -16,7 +16,9 @@ from airflow_rocprof.core.util.store import LOCAL
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("current", type=Path, metavar="CURRENT", help="a package or a CSV of measurements")
+    parser.add_argument(
+        "current", type=Path, metavar="CURRENT", help="a package, a CSV of measurements or a rocpd database"
+    )
     parser.add_argument(
         "--baseline",
         action="extend",
@@ -33,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_subjects(parser)
     add_format(parser)
     add_options(parser, Criteria, "what counts as a change")
-    parser.epilog = "Exits with 1 if a shape regressed or is missing."
+    parser.epilog = "Exits with 1 if a shape or a kernel regressed or is missing."
     parser.set_defaults(usage_error=parser.error)
 
 

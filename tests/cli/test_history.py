@@ -51,6 +51,7 @@ def test_a_row_has_the_night_the_build_and_the_verdict(gemms):
         "ns": pytest.approx(76_800, rel=0.02),
         "verdict": "regressed",
         "change": pytest.approx(0.2, abs=0.02),
+        **dict.fromkeys(("kernel", "grid", "workgroup", "command", "total_ns")),
     }
 
 

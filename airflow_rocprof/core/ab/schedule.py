@@ -37,25 +37,26 @@ class Rounds:
         if len(done) >= 2 * self.max_rounds or any(turn.error and not turn.missing for turn in done):
             return []
         has_shapes = done[0].planned or done[0].measurements
-        of_kernels = self.of == "kernels" if self.of else not has_shapes
+        of: Subjects = self.of or ("shapes" if has_shapes else "kernels")
         a, b = (
             [
                 row
                 for turn in done
                 if turn.turn.build == build
-                for row in (turn.kernels if of_kernels else turn.measurements)
+                for row in (turn.kernels if of == "kernels" else turn.measurements)
             ]
             for build in (0, 1)
         )
         failed = {entry.shape: entry.reason for turn in done for entry in turn.missing}
-        if not (shapes := self.undecided(AbTimings(a=a, b=b, failed=failed, shards=self.shards))):
+        if not (shapes := self.undecided(AbTimings(a=a, b=b, failed=failed, shards=self.shards, of=of))):
             return []
         number, planned = len(done) // 2 + 1, done[0].planned.keys()
-        log.info("Round %d of at most %d. Undecided shapes: %d.", number, self.max_rounds, len(shapes))
+        log.info("Round %d of at most %d. Undecided %s: %d.", number, self.max_rounds, of, len(shapes))
         # A command may measure more than its shard holds, and can then be asked only for all of it.
         turns = turns_of(number, shapes if shapes < planned else None)
-        # One trace of each build tells which kernels it runs.
-        return [turn._replace(profiled=not done[0].workload_output.traced_apart) for turn in turns]
+        # Where shapes are timed apart from the trace, one trace of each build tells which kernels it runs.
+        profiled = of == "kernels" or not done[0].workload_output.traced_apart
+        return [turn._replace(profiled=profiled) for turn in turns]
 
     def undecided(self, timings: AbTimings) -> frozenset[Shape]:
         """Every shape is judged anew, so one that its peers' later rounds put in doubt is taken up again."""

@@ -60,12 +60,15 @@ def fetch_ab(
         failed=run.failed(),
         results=run.night.shards,
         shards=max(planned_shards(store, plan_dir), len(run.night.shards)),
+        of=run.night.of,
+        failed_shards=run.night.failed_shards,
     )
 
 
 def fetch_two(store: Store, a: Location, b: Location, of: Subjects | None = None) -> AbTimings:
     """From two places that have one build each."""
-    runs, builds = [_fetch(store, location, None, of) for location in (a, b)], []
+    first = _fetch(store, a, None, of)
+    runs, builds = [first, _fetch(store, b, None, first.night.of)], []
     for location, run in zip((a, b), runs, strict=True):
         if len(found := run.builds()) > 1:
             raise InputError(
@@ -81,6 +84,8 @@ def fetch_two(store: Store, a: Location, b: Location, of: Subjects | None = None
         build_a=builds[0],
         build_b=builds[1],
         failed=runs[0].failed() | runs[1].failed(),
+        of=first.night.of,
+        failed_shards={name for run in runs for name in run.night.failed_shards},
     )
 
 
@@ -96,7 +101,7 @@ def _fetch(store: Store, location: Location, plan_dir: Location | None, of: Subj
         places = [source_at(store, location).fetch()]
     read = read_kernel_file if night.of == "kernels" else read_measurements
     rows = [row for place in places for row in read(place)]
-    if any(row.round is None for row in rows):
+    if any(row.round is None for row in rows) or (night.timings and not rows):
         raise InputError(
             f"{location} has timings without a round. A paired comparison needs the column `round`, with "
             "the same number for the turns of the two builds that belong together."

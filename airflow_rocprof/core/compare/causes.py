@@ -63,7 +63,9 @@ def what_stayed(series: Series, before: Night, now: Night) -> Iterator[str]:
 
 def _recorded(series: Series, night: Night) -> dict[str, object]:
     timing = night.timings[series]
-    facts: dict[str, object] = {"kernel": timing.kernel, "solution": timing.solution}
+    facts: dict[str, object] = {}
+    if not series.shape.launch:  # A kernel is always itself.
+        facts = {"kernel": timing.kernel, "solution": timing.solution}
     if shard := night.shards.get(timing.shard):
         facts |= {
             "registers and memory": _labelled(shard.kernels.get(timing.kernel)),

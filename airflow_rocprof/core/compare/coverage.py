@@ -45,6 +45,8 @@ def reasons(uncompared: Sequence[Series], history: History, judged: Collection[S
         before = " or ".join(map(str, others))
         if setup in judged_setups:
             yield f"Some shapes were measured on {setup} for the first time. Before: {before}."
+        elif setup in known_setups and uncompared[0].shape.launch:
+            yield f"{nothing}: the earlier nights have other kernels, or other launch sizes."
         elif setup in known_setups:
             yield f"{nothing}: the earlier nights have other shapes, or another problem_key."
         elif others:

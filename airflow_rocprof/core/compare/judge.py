@@ -8,7 +8,7 @@ from airflow_rocprof.core.compare.baseline import Baseline
 from airflow_rocprof.core.compare.causes import blame_card
 from airflow_rocprof.core.compare.coverage import missing_series, reasons, uncompared_series
 from airflow_rocprof.core.compare.criteria import Criteria
-from airflow_rocprof.core.compare.kernels import with_totals
+from airflow_rocprof.core.compare.kernels import of_kernels
 from airflow_rocprof.core.compare.shape_verdicts import NIGHTS_FOR_OWN_NOISE, ShapeVerdicts
 from airflow_rocprof.core.compare.yardstick import NIGHTS_IN_A_ROW
 from airflow_rocprof.core.history.nights import Night
@@ -26,7 +26,7 @@ def compare(
         current = current.named(name_of(history.own))
     series = _series_of(current, history.nights, criteria)
     if not series:
-        return _without_timings(history, criteria)
+        return _without_timings(current, history, criteria)
     baseline = Baseline(series, criteria)
     for night in history.nights:
         baseline.add(night)
@@ -41,7 +41,7 @@ def replay(nights: Sequence[Night], criteria: Criteria) -> Iterator[Comparison]:
         history = History(list(nights[max(0, number - criteria.window) : number]))
         series = _series_of(night, history.nights, criteria)
         if not series:
-            yield _without_timings(history, criteria)
+            yield _without_timings(night, history, criteria)
         elif night.exceptions is not None:
             yield Comparison(verdicts=list(night.verdicts))
             baseline.add(night)
@@ -55,9 +55,9 @@ def _series_of(night: Night, earlier: Sequence[Night], criteria: Criteria) -> li
     return [*night.timings, *missing_series(night, earlier[-criteria.window :])]
 
 
-def _without_timings(history: History, criteria: Criteria) -> Comparison:
+def _without_timings(current: Night, history: History, criteria: Criteria) -> Comparison:
     reason = "This run has no timings to compare."
-    return Comparison(
+    comparison = Comparison(
         verdicts=[],
         notes=[reason, *history.notes],
         uncompared=1,
@@ -65,6 +65,7 @@ def _without_timings(history: History, criteria: Criteria) -> Comparison:
         strict=criteria.strict,
         package=history.own,
     )
+    return _completed(comparison, current, history)
 
 
 def _compare(
@@ -77,10 +78,7 @@ def _compare(
     uncompared = uncompared_series(current, history, judged)
     why = list(reasons(uncompared, history, judged))
     entries = list(verdicts.entries.values())
-    if current.of == "kernels":
-        before = history.nights[-1].timings if history.nights else {}
-        entries = with_totals(entries, before, current.timings, run_failed=current.failed)
-    return Comparison(
+    comparison = Comparison(
         verdicts=entries,
         geomean_change=_geomean_change(entries),
         weighted_change=_weighted_change(entries),
@@ -91,6 +89,17 @@ def _compare(
         first_night=history.starts_here,
         package=history.own,
     )
+    return _completed(comparison, current, history)
+
+
+def _completed(comparison: Comparison, current: Night, history: History) -> Comparison:
+    """Kernels are also held against the last night that came to its end."""
+    if current.of == "shapes":
+        return comparison
+    # A run that has been accepted is the last night of its own history.
+    earlier = [night for night in history.nights if night.timings and night.label is not current.label]
+    whole = [night for night in earlier if not night.failed_shards] or earlier
+    return of_kernels(comparison, whole[-1].timings if whole else {}, current.timings, current.failed_shards)
 
 
 def _caveats(entries: Sequence[ShapeVerdict], subjects: str) -> Iterator[str]:

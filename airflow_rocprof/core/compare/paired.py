@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from airflow_rocprof.core.compare.arrays import rounded_ns
 from airflow_rocprof.core.compare.causes import what_changed
 from airflow_rocprof.core.compare.criteria import Criteria
-from airflow_rocprof.core.compare.kernels import with_totals
+from airflow_rocprof.core.compare.kernels import of_kernels
 from airflow_rocprof.core.compare.paired_decisions import Decision, decide
 from airflow_rocprof.core.compare.paired_overall import overall_change
 from airflow_rocprof.core.compare.pairs import (
@@ -25,12 +25,13 @@ from airflow_rocprof.core.compare.pairs import (
     pair_up,
     timings_by_round,
 )
+from airflow_rocprof.core.history.kernels import pooled
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.pairing import Pairing
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.shard_result import ShardResult
-from airflow_rocprof.core.model.timings import Series, Setup
+from airflow_rocprof.core.model.timings import Series, Setup, series_of
 from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict, Verdict
 
 _MOST_ROUNDS_WORTH_ASKING_FOR = 200
@@ -51,14 +52,12 @@ def compare_paired(timings: AbTimings, criteria: Criteria) -> Comparison:
     results = {name: replace(result, builds=[]) for name, result in timings.results.items()}
     verdicts = [_verdict(pair, decision, results) for pair, decision in chosen]
     verdicts += _unpaired(a, b, best, timings.failed)
-    if any(series.shape.launch for series in (*a, *b)):
-        run_failed = any(result.status == "failed" for result in results.values())
-        kept = [entry for entry in verdicts if entry.verdict != "missing"]
-        verdicts = with_totals(kept, _typical_turns(a), _typical_turns(b), run_failed=run_failed)
+    if timings.of == "kernels":  # What B merely lacks has vanished, which ``of_kernels`` says.
+        verdicts = [each for each in verdicts if each.verdict != "missing" or each.shape in timings.failed]
 
     overall = overall_change([(pair, decision) for pair, decision in chosen if decision])
     uncompared, reasons = _uncompared(verdicts, a)
-    return Comparison(
+    comparison = Comparison(
         verdicts=verdicts,
         geomean_change=overall.geomean,
         weighted_change=overall.weighted,
@@ -74,17 +73,19 @@ def compare_paired(timings: AbTimings, criteria: Criteria) -> Comparison:
         uncompared_reasons=reasons,
         strict=criteria.strict,
     )
+    if timings.of == "shapes":
+        return comparison
+    return of_kernels(comparison, _typical_turns(a), _typical_turns(b), timings.failed_shards)
 
 
 def _typical_turns(timings: Timings) -> dict[Series, Measurement]:
-    """For each kernel, the turn in which its total time was the median."""
-    turns = {
-        series: sorted(
-            (row for rounds in shards.values() for row in rounds.values()), key=lambda row: row.total_ns or 0
-        )
-        for series, shards in timings.items()
-    }
-    return {series: rows[len(rows) // 2] for series, rows in turns.items()}
+    """For each kernel, the sum over its shards of the turn in which its total time was the median."""
+    turns = (
+        sorted(rounds.values(), key=lambda row: row.total_ns or 0)[len(rounds) // 2]
+        for shards in timings.values()
+        for rounds in shards.values()
+    )
+    return {series_of(row): row for row in pooled(replace(row, round=None) for row in turns)}
 
 
 def _decide_each_shard(
@@ -171,12 +172,14 @@ def _entry(
 def _uncompared(verdicts: Sequence[ShapeVerdict], a: Timings) -> tuple[int, list[str]]:
     """How many shapes were measured and yet not judged, and why."""
     if not verdicts:
-        return 1, ["Neither build has any timings."]
+        return 1, ["B has no timings." if a else "Neither build has any timings."]
     setups, reasons = {series.shape: series.setup for series in a}, []
     unlike = [entry for entry in verdicts if entry.verdict == "new" and entry.shape in setups]
     if unlike:
         of_a, of_b = setups[unlike[0].shape], Setup(unlike[0].device_model, unlike[0].method)
         reasons.append(f"The device model or method differs. A: {of_a}. B: {of_b}.")
+    elif all(entry.verdict == "new" and entry.shape.launch for entry in verdicts):
+        return len(verdicts), ["A and B have no kernel in common." if a else "A has no kernels."]
     if short := sum(entry.verdict == "noisy" and entry.low is None for entry in verdicts):
         reasons.append("A verdict takes two rounds that have both builds.")
     return len(unlike) + short, reasons

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
 
 from airflow_rocprof.core.model.measurements import Measurement
-from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape, Subjects
 from airflow_rocprof.core.model.shard_result import BuildRecord, ShardResult
 from airflow_rocprof.core.model.timings import Series, nightly_timings
 
@@ -30,6 +30,8 @@ class AbTimings:
     results: Mapping[str, ShardResult] = field(default_factory=dict)
     shards: int = 0
     """How many shards the whole run has. By default those that the timings name."""
+    of: Subjects = "shapes"
+    failed_shards: Collection[str] = ()
 
 
 @dataclass(frozen=True)

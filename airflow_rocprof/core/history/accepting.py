@@ -9,6 +9,7 @@ from airflow_rocprof.core.history.naming import names_shape
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.sources import read_source, source_at
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
+from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location, inside, join
@@ -16,14 +17,21 @@ from airflow_rocprof.core.util.store import Store
 
 
 def accept(
-    store: Store, location: Location, *, by: str = "", reason: str = "", shapes: Sequence[str] = ()
+    store: Store,
+    location: Location,
+    *,
+    by: str = "",
+    reason: str = "",
+    shapes: Sequence[str] = (),
+    of: Subjects | None = None,
 ) -> str:
     """Write the marker of a package or a CSV, and return its location.
 
     :param shapes: Accept only the shapes that these texts name, besides those that were accepted before.
+    :param of: What the texts name, as for ``read_night``.
     """
     package = source_at(store, location)
-    night = read_source(package)
+    night = read_source(package, of)
     if not night.timings:
         raise InputError(f"{package.location} holds no timing that could become the new normal.")
     if night.paired:
@@ -53,9 +61,10 @@ def _named_shapes(text: str, night: Night) -> list[str]:
         return [text.strip()]
     if named := [shape for shape in shapes if names_shape(text, shape)]:
         return named
+    noun = night.of.removesuffix("s")
     raise InputError(
-        f"{night.label.name} has no timing of a shape {text!r}. Give a shape as the verdicts print it, "
-        f"such as {shapes[0]!r}, or some of its words."
+        f"{night.label.name} has no timing of a {noun} {text!r}. Give a {noun} as the verdicts print it, "
+        f"such as {min(shapes, key=len)!r}, or some of its words."
     )
 
 

@@ -10,12 +10,17 @@ from airflow_rocprof.core.model.kernel_file import KERNELS_FILE, read_kernel_fil
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.timings import series_of
 from airflow_rocprof.core.rocpd.kernel_times import kernel_times
+from airflow_rocprof.core.util.errors import InputError
 
 
 def stored_kernels(folder: Path, databases: Sequence[str]) -> list[Measurement]:
     """Of a package or a shard result. Its ``databases`` are opened only if it has no file of kernels."""
     if (folder / KERNELS_FILE).exists():
         return read_kernel_file(folder)
+    if absent := [name for name in databases if not (folder / name).exists()]:
+        raise InputError(
+            f"{folder} has no {KERNELS_FILE}, and its database {absent[0]} is gone or not on a local disk."
+        )
     return kernel_times([folder / name for name in databases])
 
 

@@ -3,7 +3,8 @@
 from datetime import datetime
 from pathlib import Path
 
-from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
+from airflow_rocprof.core.model.kernel_file import KERNELS_FILE
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, read_measurements
 from airflow_rocprof.core.util.checksums import checksum, file_checksum
 from airflow_rocprof.core.util.documents import Document, read_document
 from airflow_rocprof.core.util.errors import InputError
@@ -47,6 +48,12 @@ def timings_checksum(night: Path) -> str:
     if not night.is_dir():
         return file_checksum(night)
     if (night / MEASUREMENTS_FILE).exists():
-        return file_checksum(night / MEASUREMENTS_FILE)
-    of_shards = map(file_checksum, sorted(night.glob(f"*/{MEASUREMENTS_FILE}")))
-    return checksum("".join(of_shards).encode())
+        return file_checksum(_timings_file(night))
+    of_shards = (_timings_file(file.parent) for file in sorted(night.glob(f"*/{MEASUREMENTS_FILE}")))
+    return checksum("".join(map(file_checksum, of_shards)).encode())
+
+
+def _timings_file(folder: Path) -> Path:
+    """An application's measurements are always the same: none."""
+    is_application = (folder / KERNELS_FILE).exists() and not read_measurements(folder)
+    return folder / (KERNELS_FILE if is_application else MEASUREMENTS_FILE)

@@ -10,4 +10,5 @@ def names_shape(text: str, shape: object) -> bool:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\s,:\[\]]+", re.sub(r"\s*=\s*", "=", text.lower())))
+    """The brackets of a C++ name part words too, so that a kernel's function names it."""
+    return set(re.findall(r"[^\s,:\[\]<>()]+", re.sub(r"\s*=\s*", "=", text.lower())))

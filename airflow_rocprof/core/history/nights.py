@@ -27,9 +27,12 @@ from airflow_rocprof.core.model.timings import (
     without_missing,
 )
 from airflow_rocprof.core.model.verdicts import NightLabel, ShapeVerdict
+from airflow_rocprof.core.rocpd.kernel_times import kernel_times
 from airflow_rocprof.core.util.checksums import file_checksum
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
+
+_DATABASE_SUFFIX = ".db"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +56,8 @@ class Night:
     rounds: Sequence[Measurement] = ()
     """For a second measurement against a reference, the timings of both builds. ``timings`` is then empty."""
     of: Subjects = "shapes"
-
-    @property
-    def failed(self) -> bool:
-        return any(result.status == "failed" for result in self.shards.values())
+    failed_shards: Collection[str] = ()
+    """Their names, with those of the planned shards that left no result."""
 
     def setups(self) -> list[Setup]:
         """The most used first."""
@@ -96,13 +97,17 @@ class Night:
 
 
 def read_night(path: Path, of: Subjects | None = None) -> Night:
-    """A package, a CSV, a shard result, or a folder of the shard results of one run.
+    """A package, a CSV, a rocpd database, a shard result, or a folder of the shard results of one run.
 
-    :param of: By default its shapes, or its kernels if it neither planned nor measured a shape.
+    :param of: By default what it was judged by. Else its kernels, if it neither planned nor measured a shape.
     """
-    if not path.is_dir():
+    if path.suffix == _DATABASE_SUFFIX and not path.is_dir():
+        if of == "shapes":
+            raise InputError(f"{path} is a database, which has kernels and no shapes.")
+        night = _of_kernels(Night(timings={}), kernel_times([path]))
+    elif not path.is_dir():
         if of == "kernels":
-            raise InputError(f"{path} is no package, so it has no kernels. Use `package` on the databases.")
+            raise InputError(f"{path} has no kernels. Give a package, or a rocpd database.")
         rows = read_measurements(path)
         night = Night(timings=nightly_timings(rows), label=_label([], rows), paired=_took_turns([], rows))
     elif (path / MANIFEST_FILE).exists():
@@ -142,22 +147,26 @@ def _read_package(path: Path, of: Subjects | None) -> Night:
         benchmark=manifest.benchmark.name if manifest.benchmark else None,
         label=replace(label, time=manifest.created_at, labels=label.labels | manifest.labels),
         paired=bool(manifest.comparison and manifest.comparison.paired) or _took_turns(shards.values(), rows),
+        failed_shards=[record.name for record in manifest.shards if record.failed and not record.recheck],
     )
-    if _wants_kernels(of, night):
-        _check_file(path, KERNELS_FILE, manifest)
-        night = _of_kernels(night, stored_kernels(path, manifest.databases), of)
     comparison = manifest.comparison
-    is_judged = comparison and (comparison.noun == "kernel") == (night.of == "kernels")
-    return night.with_verdicts(comparison.verdicts) if comparison and is_judged else night
+    if not of and comparison and comparison.of == "kernels":
+        of = "kernels"
+    if _wants_kernels(of, night, manifest.databases):
+        _check_file(path, KERNELS_FILE, manifest)
+        night = _of_kernels(night, stored_kernels(path, manifest.databases))
+    return night.with_verdicts(comparison.verdicts) if comparison and comparison.of == night.of else night
 
 
-def _wants_kernels(of: Subjects | None, night: Night) -> bool:
-    return of == "kernels" if of else not (night.timings or night.missing or night.benchmark)
+def _wants_kernels(of: Subjects | None, night: Night, databases: Sequence[str]) -> bool:
+    """An application's night is one of kernels even if it recorded none, so that it fails for that."""
+    if of:
+        return of == "kernels"
+    is_application = bool(databases) or any(result.workload == "command" for result in night.shards.values())
+    return is_application and not (night.timings or night.missing or night.benchmark)
 
 
-def _of_kernels(night: Night, kernels: Sequence[Measurement], asked: Subjects | None) -> Night:
-    if not (kernels or asked):
-        return night
+def _of_kernels(night: Night, kernels: Sequence[Measurement]) -> Night:
     return dataclasses.replace(night, timings=nightly_timings(pooled(kernels)), missing=[], of="kernels")
 
 
@@ -172,7 +181,9 @@ def read_shard_results(
         rows += [replace(row, shard=result.name) for row in read_measurements(folder)]
     missing = [entry.shape for result in results.values() for entry in result.missing]
     plan = read_document(Plan, plan_dir / PLAN_FILE) if plan_dir else None
+    failed = [name for name, result in results.items() if result.status == "failed"]
     if plan and plan_dir:
+        failed += [shard.name for shard in plan.shards if shard.name not in results]
         measured = {(row.shard, row.shape) for row in rows}
         for shard in plan.shards:
             planned = read_benchmark(plan_dir / shard.file).shapes()
@@ -184,15 +195,16 @@ def read_shard_results(
         benchmark=plan.benchmark.name if plan else None,
         label=_label(results.values(), rows),
         paired=_took_turns(results.values(), rows),
+        failed_shards=failed,
     )
-    if not _wants_kernels(of, night):
+    if not _wants_kernels(of, night, [name for result in results.values() for name in result.databases]):
         return night
     kernels = [
         replace(row, shard=name)
         for name, folder in places.items()
-        for row in stored_kernels(folder, results[name].databases)
+        for row in stored_kernels(folder, () if name in failed else results[name].databases)
     ]
-    return _of_kernels(night, kernels, of)
+    return _of_kernels(night, kernels)
 
 
 def _label(results: Collection[ShardResult], rows: Sequence[Measurement]) -> NightLabel:
@@ -212,5 +224,9 @@ def _took_turns(results: Collection[ShardResult], rows: Sequence[Measurement]) -
 
 def _check_file(package: Path, name: str, manifest: Manifest) -> None:
     file = package / name
-    if name in manifest.checksums and file.exists() and file_checksum(file) != manifest.checksums[name]:
+    if name not in manifest.checksums:
+        return
+    if not file.exists():
+        raise InputError(f"{file} is gone, though the manifest lists it.")
+    if file_checksum(file) != manifest.checksums[name]:
         raise InputError(f"{file} is damaged: it differs from the manifest's checksum.")

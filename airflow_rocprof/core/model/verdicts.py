@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import msgspec
 
 from airflow_rocprof.core.model.pairing import Pairing, ReferenceCheck, interval_text
-from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape, Subjects
 from airflow_rocprof.core.model.tuning import Tuning
 from airflow_rocprof.core.util.documents import Document
 from airflow_rocprof.core.util.locations import local_path, name_of
@@ -117,11 +117,20 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
             return (*reference, f"no cause found (unchanged: {', '.join(self.unchanged)})")
         return (*reference, *self.causes)
 
+    def totals(self) -> tuple[str, ...]:
+        """How a kernel's calls and total time changed, a phrase each."""
+        if self.total_ns is None or self.baseline_total_ns is None:
+            return ()
+        calls = f"calls {self.baseline_call_count or 0:,} -> {self.call_count or 0:,}"
+        total = f"total {self.baseline_total_ns:,} -> {self.total_ns:,} ns"
+        return (total,) if self.baseline_call_count == self.call_count else (calls, total)
+
     def __str__(self) -> str:
         if self.change is None:
-            return printable_line("; ".join((str(self.shape), *self.causes)))
+            return printable_line("; ".join((str(self.shape), *self.causes, *self.totals())))
         change = f"{self.shape}: {self.change:+.1%} ({', '.join(self._remarks())})"
-        return printable_line("; ".join(filter(None, (change, *self.explanation(), self.since()))))
+        phrases = (change, *self.explanation(), *self.totals(), self.since())
+        return printable_line("; ".join(filter(None, phrases)))
 
     def _remarks(self) -> list[str]:
         if self.rounds:
@@ -138,7 +147,10 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 class Comparison(Document, kw_only=True):
     format_version: int = 1
+    of: Subjects = "shapes"
     verdicts: list[ShapeVerdict]
+    failure: str = ""
+    """Why kernels fail whatever their verdicts are: a shard failed, or none was recorded."""
     geomean_change: float | None = None
     """Geometric mean of the changes of all shapes that have one."""
     weighted_change: float | None = None
@@ -163,12 +175,12 @@ class Comparison(Document, kw_only=True):
     @property
     def noun(self) -> str:
         """What its subjects are called."""
-        return "kernel" if self.verdicts and self.verdicts[0].shape.launch else "shape"
+        return self.of.removesuffix("s")
 
     @property
     def passed(self) -> bool:
         failed = any(entry.verdict in ("regressed", "missing") for entry in self.verdicts)
-        return not failed and not self.fails_strictly
+        return not (failed or self.failure or self.fails_strictly)
 
     @property
     def fails_strictly(self) -> bool:
@@ -181,7 +193,7 @@ class Comparison(Document, kw_only=True):
 
     def _verdict_counts(self) -> dict[str, int]:
         found = Counter(entry.verdict for entry in self.verdicts)
-        possible = (each for each in get_args(Verdict) if each != "vanished" or self.noun == "kernel")
+        possible = (each for each in get_args(Verdict) if each != "vanished" or self.of == "kernels")
         return {verdict: found[verdict] for verdict in possible}
 
     def ranked(self, verdict: Verdict) -> list[ShapeVerdict]:
@@ -197,7 +209,7 @@ class Comparison(Document, kw_only=True):
     def headline(self) -> str:
         """The counts and the overall change, in one line."""
         counts = [f"{count} {verdict}" for verdict, count in self._verdict_counts().items() if count]
-        sentences = [f"{self.noun.capitalize()}s: {', '.join(counts) or 'none'}."]
+        sentences = [f"{self.of.capitalize()}: {', '.join(counts) or 'none'}."]
         if self.geomean_change is not None:
             sentences.append(f"Overall time: {self.geomean_change:+.1%} (geometric mean).")
         if self.weighted_change is not None:
@@ -209,7 +221,7 @@ class Comparison(Document, kw_only=True):
     def _kernel_totals(self) -> list[str]:
         """Unlike the overall change, these count the kernels that came and went."""
         before = sum(entry.baseline_total_ns or 0 for entry in self.verdicts)
-        if not before:
+        if not before or self.failure:
             return []
         now = sum(entry.total_ns or 0 for entry in self.verdicts)
         calls_before = sum(entry.baseline_call_count or 0 for entry in self.verdicts)
@@ -217,22 +229,25 @@ class Comparison(Document, kw_only=True):
         times = f"{before / 1e6:,.3f} -> {now / 1e6:,.3f} ms ({now / before - 1:+.1%})"
         return [f"Total time: {times}. Calls: {calls_before:,} -> {calls:,}."]
 
-    def appeared(self) -> list[ShapeVerdict]:
-        """The new kernels, unless all are new."""
-        new = self.ranked("new")
-        return new if self.noun == "kernel" and len(new) < len(self.verdicts) else []
+    def other_calls(self, verdict: Verdict) -> list[ShapeVerdict]:
+        """The kernels with one verdict whose number of calls changed, by the time that this took or saved."""
+        entries = (
+            entry
+            for entry in self.verdicts
+            if entry.verdict == verdict and entry.baseline_call_count not in (None, entry.call_count)
+        )
+        return sorted(entries, key=_total_change, reverse=True)
 
     def alert(self) -> str:
         """Why the verdicts may say less than they seem to. It comes before all else, and is mostly empty."""
         warning = self.paired.warning() if self.paired else ""
-        return printable_line(" ".join(filter(None, (warning, self._not_compared()))))
+        return printable_line(" ".join(filter(None, (warning, self._not_compared(), self.failure))))
 
     def _not_compared(self) -> str:
         if not self.uncompared:
             return ""
-        shapes = (
-            f"{self.uncompared} of {len(self.verdicts)} {self.noun}s" if self.verdicts else "the whole run"
-        )
+        is_measured = any(entry.verdict not in ("missing", "vanished") for entry in self.verdicts)
+        shapes = f"{self.uncompared} of {len(self.verdicts)} {self.of}" if is_measured else "the whole run"
         ending = ["In a strict comparison that is a failure."] if self.fails_strictly else []
         return " ".join([f"NOT COMPARED: {shapes}.", *self.uncompared_reasons, *ending])
 
@@ -263,12 +278,17 @@ class Comparison(Document, kw_only=True):
                 "on a slower machine", [entry for entry in self.ranked("noisy") if entry.is_machine_slower]
             ),
             *_worst("missing", self.ranked("missing")),
-            *_worst("new", self.appeared()),
-            *_worst("vanished", self.ranked("vanished")),
+            *_worst("new", self.other_calls("new")),
+            *_worst("vanished", self.other_calls("vanished")),
+            *_worst("with other calls", self.other_calls("unchanged")),
             *self.other_notes(),
             self.how_to_accept(),
         ]
         return "\n".join(filter(None, lines))
+
+
+def _total_change(entry: ShapeVerdict) -> int:
+    return abs((entry.total_ns or 0) - (entry.baseline_total_ns or 0))
 
 
 def _worst(label: str, entries: list[ShapeVerdict]) -> Iterator[str]:

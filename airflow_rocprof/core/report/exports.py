@@ -12,9 +12,8 @@ from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict, Verdic
 from airflow_rocprof.core.report.text import count_of
 from airflow_rocprof.core.util.printable import printable_line
 
-LISTED: tuple[Verdict, ...] = ("regressed", "missing", "improved", "noisy")
-"""The verdicts whose shapes are worth a line each."""
-
+_LISTED: tuple[Verdict, ...] = ("regressed", "missing", "improved", "noisy")
+_LISTED_FOR_CALLS: tuple[Verdict, ...] = ("new", "vanished", "unchanged")
 _NOT_COLUMNS = ("shape", "history", "recheck", "first_ns", "second_ns", "reference")
 _PAIRED_COLUMNS = ("low", "high", "rounds", "needs")
 _KERNEL_COLUMNS = ("total_ns", "baseline_total_ns", "baseline_call_count")
@@ -25,7 +24,7 @@ _PAIRED_ROW = "{:<10} {:>8} {:>20} {:>6} {:>13} {:>13}  {}"
 def as_json(comparison: Comparison) -> str:
     """A list of all shapes, one to a line."""
     hidden = _NOT_COLUMNS if comparison.paired else _NOT_COLUMNS + _PAIRED_COLUMNS
-    hidden_too = () if comparison.noun == "kernel" else _KERNEL_COLUMNS
+    hidden_too = () if comparison.of == "kernels" else _KERNEL_COLUMNS
     rows = (json.dumps(_columns(entry, hidden + hidden_too)) for entry in comparison.verdicts)
     return "\n".join(("[", ",\n".join(rows), "]"))
 
@@ -44,8 +43,7 @@ def as_table(comparison: Comparison) -> str:
 
 
 def _table_rows(comparison: Comparison) -> Iterator[str]:
-    entries = [entry for verdict in LISTED for entry in worst_first(comparison, verdict)]
-    entries += [entry for group in kernel_changes(comparison).values() for entry in group]
+    entries = [entry for group in listed(comparison).values() for entry in group]
     if entries and comparison.paired:
         yield _PAIRED_ROW.format(
             "verdict", "change", "95% interval", "rounds", "A ns", "B ns", comparison.noun
@@ -66,34 +64,14 @@ def _table_rows(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def kernel_changes(comparison: Comparison) -> dict[Verdict, list[ShapeVerdict]]:
-    """The kernels that are worth a line though their time per call has not moved."""
-    return {
-        "new": comparison.appeared(),
-        "vanished": comparison.ranked("vanished"),
-        "unchanged": [entry for entry in comparison.ranked("unchanged") if _calls_changed(entry)],
-    }
-
-
-def _calls_changed(entry: ShapeVerdict) -> bool:
-    return entry.baseline_call_count not in (None, entry.call_count)
-
-
-def _totals(entry: ShapeVerdict) -> list[str]:
-    if not (entry.total_ns or entry.baseline_total_ns):
-        return []
-    total = f"total {entry.baseline_total_ns or 0:,} -> {entry.total_ns or 0:,} ns"
-    before, now = entry.baseline_call_count or 0, entry.call_count or 0
-    return [total] if before == now else [f"calls {before:,} -> {now:,}", total]
+def listed(comparison: Comparison) -> dict[Verdict, list[ShapeVerdict]]:
+    """What is worth a line. New regressions come first, so that a standing one does not hide them."""
+    moved = {each: sorted(comparison.ranked(each), key=lambda entry: entry.standing) for each in _LISTED}
+    return moved | {each: comparison.other_calls(each) for each in _LISTED_FOR_CALLS}
 
 
 def _slow_for(entry: ShapeVerdict) -> str:
     return count_of(entry.slow_nights, "night") if entry.slow_nights else "-"
-
-
-def worst_first(comparison: Comparison, verdict: Verdict) -> list[ShapeVerdict]:
-    """New regressions come before standing ones, so that an old one does not hide them."""
-    return sorted(comparison.ranked(verdict), key=lambda entry: entry.standing)
 
 
 def evidence(comparison: Comparison, entry: ShapeVerdict) -> tuple[str, str]:
@@ -104,7 +82,7 @@ def evidence(comparison: Comparison, entry: ShapeVerdict) -> tuple[str, str]:
 
 
 def remarks(entry: ShapeVerdict) -> list[str]:
-    return list(filter(None, (*entry.explanation(), *_totals(entry), entry.needs and f"needs {entry.needs}")))
+    return list(filter(None, (*entry.explanation(), *entry.totals(), entry.needs and f"needs {entry.needs}")))
 
 
 def cell(value: float | None, form: str) -> str:
@@ -119,6 +97,8 @@ def answer(comparison: Comparison) -> str:
         return f"B is slower on {counts['regressed']:,} {of_all}"
     if counts["regressed"]:
         return f"{counts['regressed']:,} {of_all} regressed"
+    if comparison.failure and not counts["missing"]:
+        return "Not everything was measured"
     if counts["missing"]:
         return f"{counts['missing']:,} {of_all} {'is' if counts['missing'] == 1 else 'are'} missing"
     if comparison.paired and comparison.paired.warning():

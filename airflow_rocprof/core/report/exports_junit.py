@@ -22,7 +22,8 @@ def as_junit(comparison: Comparison) -> str:
     suite = SubElement(root, "testsuite", name=name)
     if alert := comparison.alert():
         case = SubElement(suite, "testcase", classname=name, name="comparable")
-        SubElement(case, "failure" if comparison.fails_strictly else "skipped", message=printable_line(alert))
+        fails = comparison.failure or comparison.fails_strictly
+        SubElement(case, "failure" if fails else "skipped", message=alert)
     for entry in comparison.verdicts:
         setup, shape = printable_line(str(series_of(entry).setup)), printable_line(str(entry.shape))
         case = SubElement(suite, "testcase", classname=setup, name=shape)

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict, Verdict
 from airflow_rocprof.core.report import text
-from airflow_rocprof.core.report.exports import (
-    LISTED,
-    answer,
-    cell,
-    evidence,
-    kernel_changes,
-    remarks,
-    worst_first,
-)
+from airflow_rocprof.core.report.exports import answer, cell, evidence, listed, remarks
+from airflow_rocprof.core.report.names import short_names
 from airflow_rocprof.core.util.printable import printable_line
 
 # With these the whole stays below the 65,536 characters that GitHub allows a comment.
 _ROWS_PER_VERDICT = 20
 _NOTES = 10
 _LONGEST_CELL = 250
+_LONGEST_KERNEL_NAME = 100
 _LONGEST_NOTE = 600
 
 
@@ -29,14 +25,14 @@ def as_markdown(comparison: Comparison) -> str:
     if paired := comparison.paired:
         blocks.append(f"A is {_literal(str(paired.a))}, and B is {_literal(str(paired.b))}.")
     blocks.append(comparison.headline())
-    listed = {verdict: worst_first(comparison, verdict) for verdict in LISTED} | kernel_changes(comparison)
-    for verdict, entries in listed.items():
+    for verdict, entries in listed(comparison).items():
         if amount := len(entries):
             table = "\n".join(_table(comparison, verdict, entries))
             if verdict in ("regressed", "missing"):
                 blocks.append(table)
             else:
-                blocks.append(f"<details><summary>{amount:,} {verdict}</summary>\n\n{table}\n\n</details>")
+                title = "with other calls" if verdict == "unchanged" else verdict
+                blocks.append(f"<details><summary>{amount:,} {title}</summary>\n\n{table}\n\n</details>")
     notes = comparison.other_notes()[:_NOTES]
     blocks.append("\n".join(f"- {_literal(note, _LONGEST_NOTE)}" for note in notes))
     return "\n\n".join(filter(None, blocks))
@@ -47,11 +43,16 @@ def _table(comparison: Comparison, verdict: Verdict, entries: list[ShapeVerdict]
     columns = paired_columns if comparison.paired else ("Noise", "Nights", "Baseline", "Now")
     yield _row((f"{verdict.capitalize()} {comparison.noun}", "Change", *columns, "Remarks"))
     yield _row(("---", *["---:"] * 5, "---"))
-    for entry in entries[:_ROWS_PER_VERDICT]:
+    shown = entries[:_ROWS_PER_VERDICT]
+    names = short_names((each.shape.launch.name for each in shown if each.shape.launch), _LONGEST_KERNEL_NAME)
+    for entry in shown:
+        # A C++ name may run to thousands of characters, and the launch size after it must not be cut off.
+        launch = entry.shape.launch
+        subject = replace(launch, name=names[launch.name]) if launch else entry.shape
         figures = (cell(entry.change, "+.1%"), *evidence(comparison, entry))
         times = map(text.nanoseconds, (entry.baseline_ns, entry.ns))
         words = "; ".join(filter(None, (entry.since(), *remarks(entry))))
-        yield _row((_literal(str(entry.shape)), *figures, *times, _literal(words)))
+        yield _row((_literal(str(subject)), *figures, *times, _literal(words)))
     if hidden := len(entries[_ROWS_PER_VERDICT:]):
         yield f"\n... and {hidden:,} more {verdict}."
 

@@ -2,22 +2,32 @@
 
 import json
 import logging
+import shutil
 import signal
 from statistics import median
+from xml.etree import ElementTree
 
 import pytest
 
 from airflow_rocprof.cli import main
+from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.ab.running import judge_ab, measure_ab
 from airflow_rocprof.core.history.nights import read_night
 from airflow_rocprof.core.model.build import Build
+from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.packaging.build import build_package
 from airflow_rocprof.core.profiling.request import ProfileRequest
+from airflow_rocprof.core.report.history.overall import overall_times
+from airflow_rocprof.core.report.history.selection import Selection
+from airflow_rocprof.core.report.history.trends import read_trends
 from airflow_rocprof.core.rocpd.kernel_times import kernel_times
+from airflow_rocprof.core.util.documents import read_document, write_document
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.store import LOCAL
 from tests.profiles import change, copy_recorded, make_profile, recorded_profiles, rows
 
 DISPATCHES = "rocpd_kernel_dispatch{uuid}"
+CRASHES_IF_TOLD = ["sh", "-c", '[ -z "$CRASH" ] || kill -SEGV $$']
 
 
 @pytest.fixture
@@ -38,6 +48,21 @@ def command(capsys):
 
 def night(folder, name, kernels):
     return build_package([make_profile(folder / f"{name}.db", kernels)], folder / "history" / name)[0]
+
+
+def application(node, name, **commands):
+    """A night of named commands, each with its kernels' durations. None is a crash."""
+    results = []
+    for command_name, kernels in commands.items():
+        node.behave(database=make_profile(node.folder / f"{name}-{command_name}.db", kernels))
+        build = Build(env={} if kernels else {"CRASH": "1"})
+        node.profile(command=CRASHES_IF_TOLD, command_name=command_name, name=command_name, build=build)
+        results.append(node.out)
+    return build_package(results, node.folder / "history" / name)[0]
+
+
+def verdicts_in(listed):
+    return {entry["kernel"]: entry["verdict"] for entry in json.loads(listed)}
 
 
 def test_times_agree_with_amds_own_view():
@@ -82,6 +107,77 @@ def test_kernels_that_came_went_or_were_called_more_are_listed_and_pass(tmp_path
     assert "calls 1 -> 2; total 1,000 -> 2,000 ns" in lines["unchanged"]
     assert "(+80.0%). Calls: 2 -> 3." in lines["Kernels:"]
     assert "1 vanished</summary>" in command("compare", now, "--baseline", before, "--format", "markdown")
+    junit = ElementTree.fromstring(command("compare", now, "--baseline", before, "--format", "junit"))
+    message = junit.find("testsuite/system-out").text.splitlines()
+    assert [line.split(" grid=")[0] for line in message if "calls" in line and " grid=" in line] == [
+        "new: fresh",
+        "vanished: old",
+        "with other calls: kept",
+    ]
+
+
+def test_the_new_kernels_that_take_longest_come_first(tmp_path, command):
+    before = night(tmp_path, "1", {"kept": [10]})
+    now = night(tmp_path, "2", {"kept": [10], "a": [10], "b": [400, 400], "c": [500]})
+
+    lines = command("compare", now, "--baseline", before).splitlines()[1:4]
+
+    assert [row.split(" grid=")[0][-1] for row in lines] == ["b", "c", "a"]
+
+
+def test_a_kernel_that_is_back_is_listed(tmp_path, command):
+    night(tmp_path, "1", {"kept": [1000], "rare": [500]})
+    night(tmp_path, "2", {"kept": [1000]})
+    now = night(tmp_path, "3", {"kept": [1000], "rare": [500]})
+
+    assert "calls 0 -> 1; total 0 -> 500 ns" in command("compare", now, "--baseline", now.parent)
+
+
+def test_markdown_keeps_the_launch_size_of_a_long_name(tmp_path, command):
+    good, other = copy_recorded(tmp_path / "good.db", 5), copy_recorded(tmp_path / "ck.db", 6)
+
+    comment = command("compare", other, "--baseline", good, "--format", "markdown", status=1)
+
+    (row,) = [line for line in comment.splitlines() if "ck_tile::kentry" in line]
+    assert "grid=512x128x1 workgroup=256x1x1" in row
+
+
+def test_a_run_without_kernels_fails_in_every_format(tmp_path, command):
+    before, now = night(tmp_path, "1", {"a": [1000]}), night(tmp_path, "2", {})
+
+    def compare(form):
+        return command("compare", now, "--baseline", before, "--format", form, status=1)
+
+    assert "No kernel was recorded." in compare("table")
+    assert verdicts_in(compare("json")) == {"a": "vanished"}
+    assert "### Failed: " in compare("markdown")
+    assert ElementTree.fromstring(compare("junit")).get("failures") == "1"
+
+
+def test_a_command_on_a_cpu_has_no_kernels_and_fails(node, command):
+    node.profile(command=["true"], devices="cpu")
+
+    assert "No kernel was recorded." in command("compare", node.out, "--baseline", node.folder, status=1)
+
+
+def test_a_crash_costs_its_own_commands_kernels_and_is_no_yardstick(node, command):
+    application(node, "1", train={"a": [100]}, serve={"b": [100], "old": [100]})
+    crashed = application(node, "2", train=None, serve={"b": [100]})
+    mended = application(node, "3", train={"a": [100]}, serve={"b": [100]})
+
+    listed = command("compare", crashed, "--baseline", crashed.parent, "--format", "json", status=1)
+
+    assert verdicts_in(listed) == {"a": "missing", "b": "unchanged", "old": "vanished"}
+    assert "Calls: 3 -> 2." in command("compare", mended, "--baseline", mended.parent)
+
+
+def test_a_command_that_fails_after_its_last_kernel_fails_the_comparison(node, command):
+    node.behave(database=(profile := make_profile(node.folder / "app.db")))
+    node.profile(command=["false"], name="app")
+
+    table = command("compare", node.out, "--baseline", profile, status=1)
+
+    assert "Not every kernel was measured, because app failed." in table
 
 
 def test_either_the_small_file_or_the_databases_will_do(tmp_path):
@@ -89,17 +185,51 @@ def test_either_the_small_file_or_the_databases_will_do(tmp_path):
     for database in new.glob("*.db"):
         database.unlink()
     (old / "kernels.json").unlink()
+    manifest = read_document(Manifest, old / "manifest.json")
+    del manifest.checksums["kernels.json"]
+    write_document(manifest, old / "manifest.json")
 
     assert [timing.ns for timing in read_night(new).timings.values()] == [200]
     assert read_night(new).timings == read_night(old).timings
 
 
-def test_a_changed_file_of_kernels_is_refused(tmp_path):
+def test_a_changed_or_lost_file_of_kernels_is_refused(tmp_path):
     file = night(tmp_path, "1", {"a": [100]}) / "kernels.json"
     file.write_text(file.read_text().replace("100", "900"))
 
     with pytest.raises(InputError, match=r"kernels\.json is damaged"):
         read_night(file.parent)
+    file.unlink()
+    with pytest.raises(InputError, match=r"kernels\.json is gone"):
+        read_night(file.parent)
+
+
+def test_a_kernel_is_accepted_by_its_functions_name_until_its_times_are_replaced(tmp_path, command):
+    night(tmp_path, "1", {"void scale<128u>(int)": [1000], "copy": [500]})
+    now = night(tmp_path, "2", {"void scale<128u>(int)": [2000], "copy": [500]})
+    command("compare", now, "--baseline", now.parent, status=1)
+
+    command("accept", now, "--shape", "scale")
+
+    assert "Total time: 0.002 -> 0.003 ms (+66.7%)" in command("compare", now, "--baseline", now.parent)
+    shutil.rmtree(now)
+    (tmp_path / "2.db").unlink()
+    night(tmp_path, "2", {"void scale<128u>(int)": [4000], "copy": [500]})
+    command("compare", now, "--baseline", now.parent, status=1)
+
+
+def test_a_benchmarks_kernels_have_a_history_and_can_be_accepted(node, command):
+    shard = node.write("gemms.csv", "m,n,k\n64,64,64\n")
+    for name, ns in (("1", 1000), ("2", 2000)):
+        node.behave(database=make_profile(node.folder / f"{name}.db", {"gemm": [ns]}))
+        node.profile(shard, workload="hipblaslt-bench")
+        last, _ = build_package([node.out], node.folder / "history" / name)
+
+    listed = command("history", last.parent, "--of", "kernels", "--last", "1", "--format", "json")
+    command("accept", last, "--of", "kernels", "--shape", "gemm")
+
+    assert verdicts_in(listed) == {"gemm": "regressed"}
+    command("compare", last, "--baseline", last.parent, "--of", "kernels")
 
 
 def test_history_and_rank_show_kernels(tmp_path, command):
@@ -113,6 +243,8 @@ def test_history_and_rank_show_kernels(tmp_path, command):
     verdicts = {row["kernel"]: row["verdict"] for row in listed if row["night"] == last.name}
     assert verdicts == {"a": "regressed", "b": "vanished", "c": "new"}
     assert {row["m"] for row in listed} == {None}
+    assert [row["total_ns"] for row in listed] == [1000, 10, 2000, 5002, None]
+    assert list(overall_times(read_trends(LOCAL, last.parent, Selection())).values()) == [[1010, 7002]]
     assert "3 kernels" in (tmp_path / "history.html").read_text()
     assert [(row["kernel"], row["total_ns"]) for row in ranked] == [("c", 5002), ("a", 2000)]
     assert "FLOP" not in command("rank", last)
@@ -138,3 +270,36 @@ def test_an_ab_of_a_command_judges_its_kernels(node):
     assert (counts["new"] > 0, counts["vanished"] > 0, counts["missing"]) == (True, True, 0)
     assert judge_ab(package).verdicts == comparison.verdicts
     assert "Time by kernel and launch size" in (package / "report.html").read_text()
+
+
+@pytest.mark.parametrize("crashes", ["A", "B"])
+def test_an_ab_in_which_a_build_crashes_does_not_pass(node, crashes):
+    a, b = (Build(env={"CRASH": "1"} if side == crashes else {}) for side in "AB")
+    measure_ab(ProfileRequest(command=CRASHES_IF_TOLD), a, b, out := node.folder / "ab", node.settings)
+
+    comparison = judge_ab(out)
+
+    assert not comparison.passed
+    assert [entry.verdict for entry in comparison.verdicts] == ["missing", "missing"]
+
+
+def test_builds_with_no_kernel_in_common_are_not_compared(node):
+    profiles = (make_profile(node.folder / f"{name}.db", {name: [100]}) for name in ("old", "fresh"))
+    a, b = (Build(env={"STANDIN_DATABASE": str(profile)}) for profile in profiles)
+    measure_ab(ProfileRequest(command=["true"]), a, b, out := node.folder / "ab", node.settings)
+
+    assert judge_ab(out).alert() == "NOT COMPARED: 1 of 2 kernels. A and B have no kernel in common."
+
+
+def test_an_ab_of_a_benchmarks_kernels_traces_every_round_and_sums_the_shards(node):
+    profiles = (make_profile(node.folder / f"{ns}.db", {"gemm": [ns]}) for ns in (1000, 2000))
+    a, b = (Build(env={"STANDIN_DATABASE": str(profile)}) for profile in profiles)
+    for name, m in (("small", 64), ("large", 128)):
+        shard = node.write(f"{name}.csv", f"m,n,k\n{m},64,64\n")
+        request = ProfileRequest(shard=shard, workload="hipblaslt-bench")
+        out = node.folder / "ab" / name
+        measure_ab(request, a, b, out, node.settings, of="kernels", options=AbOptions(max_rounds=2))
+
+    (entry,) = judge_ab(node.folder / "ab", of="kernels").verdicts
+
+    assert (entry.rounds, entry.change, entry.call_count, entry.total_ns) == (2, 1, 2, 4000)

@@ -1,4 +1,4 @@
-"""The benchmark's overall time by night, which stays level when subjects come, go or are missed."""
+"""The benchmark's overall time by night."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,14 +15,20 @@ def overall_times(trends: Trends) -> dict[Setup, list[float | None]]:
         for point in night.points:
             nights_of_subject[point.subject][place].append(point)
     latest_first = sorted(by_setup, key=lambda setup: [not points for points in reversed(by_setup[setup])])
-    return {setup: times for setup in latest_first if any(times := _chained(by_setup[setup]))}
+    overall = _summed if trends.of == "kernels" else _chained
+    return {setup: times for setup in latest_first if any(times := overall(by_setup[setup]))}
+
+
+def _summed(nights: Sequence[Sequence[Point]]) -> list[float | None]:
+    """A kernel that replaces another, or is called more often, is part of what the application takes."""
+    return [sum(point.total_ns or 0 for point in points) or None for points in nights]
 
 
 def _chained(nights: Sequence[Sequence[Point]]) -> list[float | None]:
     """The sum of calls x time in the last complete night, and the other nights in proportion to it.
 
-    Each night is held against the earlier ones through the subjects that it shares with them. If all nights
-    have the same subjects and calls, the result is each night's own sum.
+    Each night is held against the earlier ones through the shapes that it shares with them, so the line stays
+    level when some come, go or are missed. If all nights have the same, the result is each night's own sum.
     """
     parts: dict[int, float] = {}  # Each subject's latest time, over the level of that night.
     levels: list[float | None] = []

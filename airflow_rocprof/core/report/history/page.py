@@ -8,8 +8,15 @@ from airflow_rocprof.core.report.history.trends import TrendNight, Trends
 from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.util.printable import printable_line
 
-_LETTERS = {"regressed": "r", "improved": "i", "unchanged": "u", "noisy": "o", "new": "n", "missing": "m"}
-_LETTERS |= {"vanished": "v"}
+_LETTERS = {
+    "regressed": "r",
+    "improved": "i",
+    "unchanged": "u",
+    "noisy": "o",
+    "new": "n",
+    "missing": "m",
+    "vanished": "v",
+}
 _NO_VERDICT = "-"
 
 
@@ -27,7 +34,7 @@ def render_history(trends: Trends) -> str:
     dates = [night.label.time for night in trends.nights if night.label.time]
     on_cpu = any(series.setup.device_model.startswith("CPU") for series in trends.subjects)
     shapes = len({series.shape for series in trends.subjects})
-    noun = "kernel" if all(series.shape.launch for series in trends.subjects) else "shape"
+    noun = trends.of.removesuffix("s")
     return render(
         "history.html", noun=noun, trends=trends, data=data, dates=dates, on_cpu=on_cpu, shapes=shapes
     )

@@ -22,7 +22,7 @@ _SUBJECT = {
     **dict.fromkeys(("problem_key", "device_model", "method"), "TEXT"),
     **dict.fromkeys(("kernel", "grid", "workgroup", "command"), "TEXT"),
 }
-_TIMING = {"call_count": "INTEGER", "ns": "REAL", "verdict": "TEXT", "change": "REAL"}
+_TIMING = {"call_count": "INTEGER", "ns": "REAL", "verdict": "TEXT", "change": "REAL", "total_ns": "INTEGER"}
 COLUMNS = (*_NIGHT, *_SUBJECT, *_TIMING)
 
 
@@ -48,7 +48,7 @@ def _subject_cells(series: Series) -> tuple[Any, ...]:
 
 
 def _timing_cells(point: Point) -> tuple[Any, ...]:
-    return point.call_count, point.ns, point.verdict, point.change
+    return point.call_count, point.ns, point.verdict, point.change, point.total_ns
 
 
 def write_database(trends: Trends, path: Path) -> None:

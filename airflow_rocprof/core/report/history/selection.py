@@ -4,16 +4,19 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
 from airflow_rocprof.core.history.naming import names_shape
-from airflow_rocprof.core.model.shapes import Shape
+from airflow_rocprof.core.model.shapes import Shape, Subjects
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.options import option
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
+    of: Subjects | None = option(
+        None, "By default what each night was judged by, or else its shapes if it has any.", "shapes|kernels"
+    )
     shapes: list[str] | str = option(
         list,
-        "Only these shapes. Each is given by some of its words, such as ``TN m=4096``.",
+        "Only these shapes or kernels. Each is given by some of its words, such as ``TN m=4096``.",
         "WORDS",
         flags=("--shape",),
         templated=True,

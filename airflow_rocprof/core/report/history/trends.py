@@ -19,6 +19,7 @@ from airflow_rocprof.core.history.sources import (
     oldest_first,
     read_source,
 )
+from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.timings import Series, series_of
 from airflow_rocprof.core.model.verdicts import Comparison, NightLabel, ShapeVerdict
 from airflow_rocprof.core.report.history.selection import Selection
@@ -42,6 +43,8 @@ class Point(msgspec.Struct, gc=False):
     change: float | None = None
     first_bad: str = ""
     """For a new regression, the name of the night in which it began."""
+    total_ns: int | None = None
+    """Of all calls of a kernel."""
 
 
 @dataclass
@@ -60,6 +63,10 @@ class Trends:
     notes: list[str] = field(default_factory=list)
     """A sentence each: what was left out, and why."""
 
+    @property
+    def of(self) -> Subjects:
+        return "kernels" if all(series.shape.launch for series in self.subjects) else "shapes"
+
 
 def read_trends(store: Store, history: Location, selection: Selection) -> Trends:
     """The chosen nights and subjects in a folder of packages or CSVs, or in what a pattern matches."""
@@ -74,15 +81,15 @@ def read_trends(store: Store, history: Location, selection: Selection) -> Trends
     subjects = _Subjects(selection)
     nights: dict[Source, TrendNight] = {}
     unjudged = []
-    for source, night in _readable(chosen, notes):
+    for source, night in _readable(chosen, selection.of, notes):
         label = replace(night.label, time=_time_of(source))
         nights[source] = TrendNight(label, night.accepted, subjects.points_of(night, night.verdicts))
         if night.exceptions is None:
             unjudged.append(source)
-    for source, night, comparison in _judged_now(unjudged, sources):
+    for source, night, comparison in _judged_now(unjudged, sources, selection.of):
         nights[source].points = subjects.points_of(night, comparison.verdicts)
     if not subjects.found:
-        ending = "" if selection == Selection() else " that passes the filters"
+        ending = "" if selection == Selection(of=selection.of) else " that passes the filters"
         raise InputError(" ".join([f"{history} holds no timing{ending}.", *notes[:_NOTES_IN_AN_ERROR]]))
     return Trends(name_of(parent_of(sources[-1].location)), subjects.found, list(nights.values()), notes)
 
@@ -107,28 +114,30 @@ def _time_of(source: Source) -> datetime | None:
 
 
 def _judged_now(
-    unjudged: Sequence[Source], sources: Sequence[Source]
+    unjudged: Sequence[Source], sources: Sequence[Source], of: Subjects | None
 ) -> Iterator[tuple[Source, Night, Comparison]]:
     """Judge the nights that have stored no verdicts, against all before them, whatever the filters chose."""
     if not unjudged:
         return
     from airflow_rocprof.core.compare.judge import replay  # NumPy is too slow for DAG parsing.
 
-    nights = dict(_readable(sources[: sources.index(unjudged[-1]) + 1], notes=[]))
+    nights = dict(_readable(sources[: sources.index(unjudged[-1]) + 1], of, notes=[]))
     comparisons = replay(list(nights.values()), Criteria())
     for (source, night), comparison in zip(nights.items(), comparisons, strict=True):
         if source in unjudged:
             yield source, night, comparison
 
 
-def _readable(sources: Sequence[Source], notes: list[str]) -> Iterator[tuple[Source, Night]]:
+def _readable(
+    sources: Sequence[Source], of: Subjects | None, notes: list[str]
+) -> Iterator[tuple[Source, Night]]:
     """One night at a time, since a year of them would fill the memory. Downloads run ahead."""
     pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
     try:
         for source, download in [(source, pool.submit(source.fetch)) for source in sources]:
             try:
                 download.result()
-                night = read_source(source)
+                night = read_source(source, of)
             except InputError as error:
                 notes.append(f"Skipped {source.name}: {error}")
                 continue
@@ -152,7 +161,7 @@ class _Subjects:
         points = {}
         for series, timing in night.timings.items():
             if (place := self._place_of(series)) is not None:
-                points[place] = Point(place, timing.ns, timing.call_count)
+                points[place] = Point(place, timing.ns, timing.call_count, total_ns=timing.total_ns)
         for entry in verdicts:
             if (place := self._place_of(series_of(entry))) is not None:
                 point = points.setdefault(place, Point(place))
