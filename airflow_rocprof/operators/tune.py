@@ -8,12 +8,12 @@ from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof.core.ab.stored import planned_shards
 from airflow_rocprof.core.model.shard_result import ShardResult
-from airflow_rocprof.core.planning.split import Divide
+from airflow_rocprof.core.planning.split import Divide, Timings
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.tuning.options import ShareOptions, TuneOptions
 from airflow_rocprof.core.tuning.running import tune_shard
-from airflow_rocprof.core.tuning.sharing import share_out
+from airflow_rocprof.core.tuning.sharing import before_tuning, share_out
 from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators._options import given_options, with_options
@@ -33,6 +33,10 @@ class TuneSplitOperator(BenchmarkSplitOperator):
 
     def _divide(self) -> Divide:
         return partial(share_out, share=ShareOptions(**given_options(self, ShareOptions)).share)
+
+    def _read_timings(self, workspace: Workspace) -> Timings | None:
+        timings = super()._read_timings(workspace)
+        return timings and before_tuning(timings)
 
 
 class TuneProfileOperator(GpuProfileOperator):
@@ -95,5 +99,6 @@ class TuneVerdictOperator(BaseOperator):
         assert comparison.tuning
         self.log.info("%s", message := comparison.tuning.message())
         # An entry may slow one shape for the sake of another that shares it, which is no regression.
-        counts = {name: count for name, count in comparison.counts().items() if name != "regressed"}
+        # Missing shapes are the package's to tell: ``status`` would take them for the cause of the errors.
+        counts = {name: n for name, n in comparison.counts().items() if name not in ("regressed", "missing")}
         return {"uri": uri, "counts": counts, "message": message, "passed": not comparison.tuning.errors}

@@ -27,6 +27,7 @@ def test_a_csv_that_names_no_device_is_ranked_by_share(model):
     found = [(row["n"], row["call_count"], row["share"], row["bound"]) for row in json.loads(done.stdout)]
     assert found == [(8192, 4, 0.68, None), (1, 32, 0.32, None)]
     assert "ranked by share of time" in done.stderr
+    assert "Shapes with several rows: 1." in done.stderr
 
 
 def test_the_device_or_its_peaks_can_be_given(model):

@@ -1,4 +1,4 @@
-"""``airflow-rocprof tune``, on its private Airflow and a program that takes only single calls."""
+"""``airflow-rocprof tune``, on its private Airflow."""
 
 import json
 from pathlib import Path
@@ -10,15 +10,21 @@ from tests.support import cli
 
 def arguments(node):
     build = node.write("build.yaml", f"path: [{BIN.with_name('tuning')}]")
-    benchmark = node.write("model.csv", "m,n,k,call_count\n8,8,8,30\n16,8,8,20\n24,8,8,10\n")
+    benchmark = node.write("model.csv", "m,n,k,call_count\n8,8,8,30\n16,8,8,20\n24,8,8,10\n32,8,8,90\n")
     return ["tune", benchmark, "--build", build, "--out", node.folder / "out", "--devices", "0,1"]
 
 
 def test_the_package_has_the_entries_that_passed_the_check(node):
     node.behave(solutions=json.dumps({"8": [100, 50], "16": [100, [50, 100]], "24": [100, 120]}))
 
-    *answer, package = cli(*arguments(node)).stdout.splitlines()
+    earlier = [(8, 1e5, 1), (8, 1, 2), (16, 1e5, 1), (24, 1e5, 1), (32, 1e3, 1)]  # Round 2 was tuned.
+    rows = "".join(f"s,0,0,{m},8,1,8,{ns},{number}\n" for m, ns, number in earlier)
+    timings = node.write("timings.csv", f"data_type,transpose_a,transpose_b,m,n,batch,k,ns,round\n{rows}")
 
+    done = cli(*arguments(node), "--share", 0.95, "--timings", timings)
+
+    *answer, package = done.stdout.splitlines()
+    assert "left out by the share: 1, with an estimated 1.5%" in done.stderr
     file = TuningFile.parse(Path(package, "tuning.txt").read_text())
     assert (file.version, [(entry.cells["m"], entry.solution) for entry in file.entries]) == (
         "abc123",

@@ -59,10 +59,14 @@ class Tuning(msgspec.Struct, kw_only=True):
 
     def message(self) -> str:
         """The answer in a few lines, for a log or a notification."""
+        return "\n".join([*map(printable_line, self.errors), self.summary()])
+
+    def summary(self) -> str:
+        """The message without the errors."""
         lines = [f"Entries in {TUNING_FILE}: {self.entries:,}. Shapes measured: {len(self.shapes):,}."]
         if self.entries:
             times = f"{self.before_ns / 1e6:,.3f} ms before, {self.after_ns / 1e6:,.3f} ms after"
             interval = interval_text(self.low, self.high)
-            lines.append(f"All calls take {times}: {self.change:+.1%} (95% interval: {interval}).")
+            lines.append(f"Their calls take {times}: {self.change:+.1%} (95% interval: {interval}).")
             lines.append(f"The file is for the hipBLASLt with the git version {self.library_version}.")
-        return "\n".join(map(printable_line, [*self.errors, *lines]))
+        return "\n".join(map(printable_line, lines))

@@ -135,11 +135,11 @@ def _notes(shapes: Sequence[RankedShape], peaks: Mapping[str, Peaks], options: R
         yield from _notes_on_peaks(of_model, sorted(types), options)
     if beyond := sum(entry.timing.ns < entry.roof.ns for entry in shapes if entry.roof):
         yield (
-            f"Shapes that beat the roofline, and so have nothing to win: {beyond}. "
+            f"Shapes that beat the roofline, and so have nothing to win: {beyond:,}. "
             "Their data may have stayed in a cache, or the peaks are too low."
         )
     if uncounted := sum(entry.timing.call_count is None for entry in shapes):
-        yield f"Shapes without a call count, taken to be called once: {uncounted} of {len(shapes)}."
+        yield f"Shapes without a call count, taken to be called once: {uncounted:,} of {len(shapes):,}."
 
 
 def _notes_on_peaks(peaks: Peaks, types: Sequence[str], options: RankOptions) -> Iterator[str]:

@@ -60,24 +60,30 @@ class Entry:
 
 @dataclass(frozen=True)
 class TuningFile:
-    version: str
+    first_line: str
+    """It names the library's version. Empty if the program wrote no file."""
     entries: list[Entry]
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """A row that a crash has cut short is left out."""
-        version, header, entries = "", "", []
+        first_line, header, entries = "", "", []
         for line in text.split("\n")[:-1]:
-            if line.strip().startswith(_VERSION):
-                version = line.strip().removeprefix(_VERSION).strip()
+            if line.startswith(_VERSION):
+                first_line = f"{line}\n"
             elif "solution_index" in line:
                 header = f"{line}\n"
             elif (cells := _cells(header, line)).get("solution_index", "").isdecimal():
                 entries.append(Entry(f"{header}{line}\n", cells))
-        return cls(version, entries)
+        return cls(first_line, entries)
+
+    @property
+    def version(self) -> str:
+        """A library that was built outside a git checkout has none."""
+        return self.first_line.removeprefix(_VERSION).strip() or "(none)"
 
     def text(self) -> str:
-        return f"{_VERSION} {self.version}\n" + "".join(entry.lines for entry in self.entries)
+        return self.first_line + "".join(entry.lines for entry in self.entries)
 
 
 def _cells(header: str, row: str) -> dict[str, str]:

@@ -91,8 +91,8 @@ def combine(
     comparison = compare_paired(timings, Criteria(min_change=margin))
     shapes = [each for shard in shards for each in _shapes(shard, comparison) if each.shape not in failed]
     tuning = Tuning(shapes=sorted(shapes, key=lambda each: -each.saved_ns), errors=errors)
-    if versions := [shard.file.version for shard in shards if shard.file.version]:
-        file = TuningFile(versions[0], [entry for shard in shards for entry in shard.file.entries])
+    if files := [shard.file for shard in shards if shard.file.entries]:
+        file = TuningFile(files[0].first_line, [entry for each in files for entry in each.entries])
         tuning.text, tuning.entries, tuning.library_version = file.text(), len(file.entries), file.version
     if (paired := comparison.paired) and paired.low is not None and paired.high is not None:
         # The interval is of the tuned shapes' time. The others' stays as it is.
@@ -110,12 +110,12 @@ def combine(
 
 def _usable(shards: Sequence[TunedShard]) -> tuple[list[TunedShard], list[str]]:
     """A solution's index means something only to one library on one kind of GPU. The commonest wins."""
-    kinds = Counter(shard.made_for for shard in shards if shard.file.version and not shard.outcome.error)
+    kinds = Counter(shard.made_for for shard in shards if shard.file.first_line and not shard.outcome.error)
     usable, errors = [], [] if shards else ["No shard finished its tuning."]
     for shard in shards:
         if shard.outcome.error:
             errors.append(f"Shard {shard.name}: {shard.outcome.error}")
-        elif shard.file.version and shard.made_for != (usual := kinds.most_common(1)[0][0]):
+        elif shard.file.first_line and shard.made_for != (usual := kinds.most_common(1)[0][0]):
             errors.append(f"Shard {shard.name} is left out: it tuned {shard.made_for}, and others {usual}.")
         else:
             usable.append(shard)

@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
 
@@ -25,6 +26,8 @@ from airflow_rocprof.core.util.documents import write_document
 log = logging.getLogger(__name__)
 
 _FRESH_ROUNDS = 6
+_MOST_FAILED_SEARCHES = 5
+"""In a row. On a card that hangs, each would take the whole silence timeout."""
 Steps = Iterator[list[Turn]]
 
 
@@ -39,7 +42,7 @@ class Procedure:
         self._candidates: dict[Family, list[Entry]] = {}
         self._trials: dict[Family, list[Trial]] = {}
         self._reasons: dict[Family, str] = {}
-        self._version = self._error = ""
+        self._first_line = self._error = ""
         self._steps = self._all_steps()
 
     def __call__(self, done: Sequence[TurnResult]) -> list[Turn]:
@@ -58,31 +61,37 @@ class Procedure:
             self._error = f"hipBLASLt ignored the file in {OVERRIDE_VARIABLE}: it ran none of its solutions."
         yield from self._measure_afresh(self._choose())
 
-    def _search(self, waiting: list[Family]) -> Steps:
-        budget, start = self._options.time_budget, monotonic()
-        portions = [[family] for family in waiting] if budget else [waiting]
-        for portion in portions:
-            if monotonic() - start > (budget or math.inf):
-                self._reasons |= dict.fromkeys(portion, "The time budget ended before its search.")
-            elif shapes := self._sound(portion):
-                yield [Turn(SEARCH, next(self._numbers), shapes, profiled=False)]
-                self._take_winners(portion, self._done[-1].job.out_dir / TUNING_FILE)
+    def _search(self, waiting: Sequence[Family]) -> Steps:
+        """A turn for each family. In a batch, a search that crashed halfway would pass for a finished one."""
+        deadline, failures = monotonic() + (self._options.time_budget or math.inf), 0
+        for place, family in enumerate(self._sound_families(waiting), 1):
+            if failures >= _MOST_FAILED_SEARCHES:
+                self._reasons[family] = f"It was not searched, after {failures} searches in a row had failed."
+            elif monotonic() > deadline:
+                self._reasons[family] = "The time budget ended before its search."
+            elif not self._error:
+                log.info("Search %d of %d: %s.", place, len(waiting), family[0])
+                yield [Turn(SEARCH, next(self._numbers), frozenset(family), profiled=False)]
+                failures = failures + 1 if self._done[-1].missing else 0
+                if self._sound_families([family]):
+                    self._take_winners(family)
 
-    def _take_winners(self, searched: Sequence[Family], path: Path) -> None:
+    def _take_winners(self, family: Family) -> None:
+        path, key = self._done[-1].job.out_dir / TUNING_FILE, key_of(family[0])
         found = TuningFile.parse(path.read_text(errors="replace") if path.exists() else "")
-        if not found.version:
-            if self._sound(searched):
-                self._error = f"hipblaslt-bench wrote no file for {SEARCH_VARIABLE}. Is it too old to tune?"
+        if not self._first_line and not (found.first_line and found.entries):
+            self._error = (
+                f"hipblaslt-bench wrote no entry that can be read to the file in {SEARCH_VARIABLE}. "
+                "Is it too old to tune?"
+            )
             return
-        self._version, defaults = found.version, solutions(self._done[0].measurements)
-        for family in searched:
-            key = key_of(family[0])
-            winners = {entry.solution: entry for entry in found.entries if entry.matches(key)}
-            self._candidates[family] = [
-                entry for index, entry in winners.items() if any(defaults[s] != {index} for s in family)
-            ]
-            if winners and not self._candidates[family]:
-                self._reasons[family] = "The library's own choice won the search."
+        self._first_line = self._first_line or found.first_line
+        winners = {entry.solution: entry for entry in found.entries if entry.matches(key)}
+        self._candidates[family] = [
+            entry for index, entry in winners.items() if any(self._defaults[s] != {index} for s in family)
+        ]
+        if winners and not self._candidates[family]:
+            self._reasons[family] = "The library's own choice won the search."
 
     def _check(self, entries: Mapping[Family, Entry]) -> Steps:
         """An A/B of the build without and with these entries."""
@@ -107,12 +116,11 @@ class Procedure:
 
     def _was_ignored(self) -> bool:
         """Two entries prove nothing: one for solution 0, which the library skips, and one for a default."""
-        defaults = solutions(self._done[0].measurements)
         objections = {
             trial.objection
             for family, trials in self._trials.items()
             for trial in trials
-            if trial.entry.solution not in {"0"}.union(*(defaults[shape] for shape in family))
+            if trial.entry.solution not in {"0"}.union(*(self._defaults[shape] for shape in family))
         }
         return objections == {NOT_TAKEN}
 
@@ -165,8 +173,12 @@ class Procedure:
         return frozenset(shape for family in self._sound_families(among) for shape in family)
 
     def _deploy(self, entries: Mapping[Family, Entry]) -> None:
-        text = TuningFile(self._version, list(entries.values())).text()
+        text = TuningFile(self._first_line, list(entries.values())).text()
         (self._folder / TUNING_FILE).write_text(text, encoding="utf-8")
+
+    @cached_property
+    def _defaults(self) -> dict[Shape, set[str]]:
+        return solutions(self._done[0].measurements)
 
     @property
     def _folder(self) -> Path:

@@ -2,13 +2,25 @@
 
 import dataclasses
 
+from msgspec.structs import replace
+
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList
-from airflow_rocprof.core.benchmarks.gemm_list import plain_call
+from airflow_rocprof.core.benchmarks.gemm_list import Call, plain_call
 from airflow_rocprof.core.planning.cuts import Shard
 from airflow_rocprof.core.planning.estimate import Estimator
 from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.split import Timings
 from airflow_rocprof.core.planning.work import Portion, find_lots
 from airflow_rocprof.core.tuning.entries import Family, families
+
+_CHOICE_OF_SOLUTION = ("algo_method", "solution_index", "requested_solution", "requested_solution_num")
+_NO_LOOPS = {"iters": 0, "cold_iters": 0}
+"""As the library logs them, which leaves the loops and the rotation to us."""
+
+
+def before_tuning(timings: Timings) -> Timings:
+    """A tuning's first round. By its later ones, the shapes that gained most would seem the cheapest."""
+    return timings._replace(measurements=[row for row in timings.measurements if (row.round or 1) == 1])
 
 
 def share_out(
@@ -19,6 +31,8 @@ def share_out(
     if not isinstance(source, GemmList):
         calls = [plain_call(shape, count or 1) for shape, count in counts.items()]
         source = GemmList("csv", calls, 0, origin=source.format)
+    elif source.format == "hipblaslt":
+        source = dataclasses.replace(source, calls=list(map(_left_to_us, source.calls)))
     seconds = {
         family: sum((counts[shape] or 1) * estimator.seconds(shape) for shape in family)
         for family in families(counts)
@@ -29,7 +43,7 @@ def share_out(
     shard_of = {shape: place % count for place, family in enumerate(chosen) for shape in family}
     if left_out := len(counts) - len(shard_of):
         kept = sum(seconds[family] for family in chosen) / sum(seconds.values())
-        note = f"Shapes left out: {left_out:,}, with an estimated {1 - kept:.1%} of the time."
+        note = f"Shapes left out by the share: {left_out:,}, with an estimated {1 - kept:.1%} of the time."
         source = dataclasses.replace(source, notes=[*source.notes, note])
     (lot,) = find_lots(source, estimator, options)
     sizes: list[list[int]] = [[] for _ in range(min(count, len(chosen)))]
@@ -37,6 +51,12 @@ def share_out(
         if shape in shard_of:
             sizes[shard_of[shape]].append(size)
     return source, [[Portion(lot, own)] for own in sizes]
+
+
+def _left_to_us(call: Call) -> Call:
+    """Only the library's own choice heeds the file. A log's 1,000 loops for each solution would take days."""
+    fields = {name: value for name, value in call.fields.items() if name not in _CHOICE_OF_SOLUTION}
+    return replace(call, fields=fields | _NO_LOOPS)
 
 
 def _costliest(seconds: dict[Family, float], share: float) -> list[Family]:

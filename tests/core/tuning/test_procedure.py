@@ -101,6 +101,26 @@ def test_a_time_budget_goes_to_the_costliest_shape(tmp_path, monkeypatch):
     assert tuning.change == pytest.approx(-0.45)
 
 
+def test_no_file_is_handed_over_without_an_entry(tmp_path):
+    tuning = joined(shard(tmp_path, {PLAIN: [100, 99]}))
+
+    assert (tuning.text, tuning.errors) == ("", [])
+
+
+def test_a_library_without_a_git_version_is_tuned_too(tmp_path):
+    tuning = joined(shard(tmp_path, {PLAIN: [100, 50]}, version=""))
+
+    assert (solutions(tuning), tuning.text.splitlines()[0]) == ([("64", "2")], "Git Version: ")
+
+
+def test_the_searches_end_when_five_in_a_row_have_failed(tmp_path):
+    times = {replace(PLAIN, m=m): [100 - m, None] for m in range(1, 8)}
+
+    tuned = tune(tmp_path, dict.fromkeys(times, 1), lambda shape: 2, lambda shape, n: times[shape][n - 1])
+
+    assert [shape.m for shape, reason in tuned.outcome.reasons if "not searched" in reason] == [6, 7]
+
+
 def test_rows_without_column_names_are_read_by_place_and_passed_on_unchanged():
     row = f"    N,N,0,1,64,64,64,{'0,' * 10}{'f16_r,' * 4}{'0,' * 13}77,gfx942,304\n"
 
@@ -124,7 +144,7 @@ def test_a_family_stays_in_one_shard_and_a_share_leaves_out_the_cheapest(tmp_pat
     plan, shards = shared_out(file, tmp_path / "plan", share=0.9)
 
     assert [[shape.m for shape in shapes] for shapes in shards] == [[8, 8], [16]]
-    assert "Shapes left out: 1," in plan.benchmark.notes[-1]
+    assert "Shapes left out by the share: 1," in plan.benchmark.notes[-1]
 
 
 def test_a_tensile_config_is_tuned_as_its_shapes(tmp_path):
