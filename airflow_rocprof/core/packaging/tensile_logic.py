@@ -36,7 +36,7 @@ class LogicOptions:
         templated=True,
     )
     extra_args: Sequence[str] = option(
-        list, "Further arguments of Tensile, such as ``--logic-format=json``.", "WORD", templated=True
+        list, "Further arguments, such as TensileLite's ``--logic-format=json``.", "WORD", templated=True
     )
 
 

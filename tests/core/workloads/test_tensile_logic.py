@@ -32,7 +32,7 @@ def sweep(node):
 def test_a_sweep_ends_in_one_logic_file_and_its_package_stays(node):
     package, out = sweep(node), node.folder / "logic"
     ran = subprocess.run(
-        [COMMAND, "logic", package, "--out", out], capture_output=True, text=True, check=True
+        [COMMAND, "logic", package.as_uri(), "--out", out], capture_output=True, text=True, check=True
     )
 
     assert (ran.stdout, (out / NAME).read_text()) == (f"{out / NAME}\n", "rows: 3\n")
