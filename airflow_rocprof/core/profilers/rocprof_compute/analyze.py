@@ -115,9 +115,10 @@ def _import(tool: Installed, workload: Path, target: MongoTarget, tools: Tools) 
         *([f"--port={target.port}"] if target.port else []),
     ]
     # Answer its prompt: every user of the host can read a command line.
-    with os.fdopen(os.memfd_create("login"), "w+") as answer:
-        print(password, file=answer)
-        answer.seek(0)
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "w") as pipe:
+        print(password, file=pipe)
+    with os.fdopen(reading) as answer:
         script = write_script(workload.with_name("import"), argv, stdin=answer.fileno())
         secrets = [password, target.password]
         run_logged(
