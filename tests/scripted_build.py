@@ -22,6 +22,7 @@ def main(shard, out):
     if calls := os.environ.get("CALLS"):
         with Path(calls).open("a") as file:
             print(os.environ["NAME"], *(m for m, _, _ in sizes), file=file)
+    print("This is", out.name)
     lines = ["data_type,transpose_a,transpose_b,m,n,batch,k,ns,kernel"]
     for m, n, k in sizes:
         chance = random.Random(f"{out.name} {m}")

@@ -124,7 +124,7 @@ def apply_plan(shards: Sequence[Shard], plan: Plan, plan_dir: Path) -> list[Shar
         shard.missing = [
             MissingShape(shape, entry.name, reasons.get(shape, default_reason))
             for shape in read_benchmark(plan_dir / entry.file).shapes()
-            if shape not in measured
+            if shape not in measured or shape in reasons  # It may fail in a later round.
         ]
         planned.append(shard)
     return [*planned, *others.values()]

@@ -13,7 +13,6 @@ from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.shard_result import NOT_STARTED, MissingShape
 from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.output import log_tail
 from airflow_rocprof.core.process.supervise import Outcome
 from airflow_rocprof.core.profilers.base import ProfilerOutput
 from airflow_rocprof.core.profiling.databases import Databases
@@ -56,6 +55,8 @@ class TurnResult:
     profiler_output: ProfilerOutput
     databases: Databases
     measurements: list[Measurement]
+    log_tail: str
+    """The end of the log as it was after this turn."""
     command_name: str = ""
 
     @cached_property
@@ -103,7 +104,7 @@ class TurnResult:
         if self.outcome.status in NOT_STARTED or self.profiler_output.refusal:
             return False
         if self.outcome.status != 0:
-            return not (self.outcome.status and _BAD_ARGUMENT.search(log_tail(self.job.log_file)))
+            return not (self.outcome.status and _BAD_ARGUMENT.search(self.log_tail))
         # On a GPU even a named cause, such as a wrong result, may be the card's fault.
         hopeless = self.workload_output.refused | (
             self.workload_output.reasons if self.job.device.kind == "cpu" else {}

@@ -6,6 +6,9 @@ from airflow_rocprof import Build
 from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.ab.running import judge_ab, measure_ab
 from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.packaging import build_package
+from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.split import split_benchmark
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from tests.scripted_build import COMMAND
 
@@ -58,4 +61,17 @@ def test_a_shape_that_either_build_fails_on_is_missing_and_the_rest_is_judged(ab
 
     assert [by_m[m].verdict for m in (8, 16, 24, 32)] == ["unchanged", "unchanged", "missing", "unchanged"]
     assert result.error.startswith(f"With the build {failing.upper()}, in round 1")
+    assert result.log_tail.endswith(f"This is round01_build{'ab'.index(failing)}")
     assert not comparison.passed
+
+
+def test_the_package_counts_a_shape_as_missing_that_only_one_build_measured(tmp_path):
+    (benchmark := tmp_path / "list.csv").write_text("m,n,k\n8,8,8\n24,8,8\n")
+    (shard,) = split_benchmark(benchmark, plan := tmp_path / "plan", SplitOptions(shards=1)).shards
+    request = ProfileRequest(shard=plan / shard.file, command=COMMAND, devices="cpu")
+    settings, out = Settings(lease_dir=str(tmp_path / "leases")), tmp_path / shard.name
+    measure_ab(request, Build(), Build(env={"FAIL": "24"}), out, settings, options=AbOptions(max_rounds=2))
+
+    _, manifest = build_package([out], tmp_path / "ab.rpdb", plan_dir=plan)
+
+    assert [entry.shape.m for entry in manifest.missing] == [24]

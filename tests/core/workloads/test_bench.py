@@ -117,6 +117,15 @@ def test_a_bad_call_costs_only_itself(node):
     }
 
 
+def test_a_search_that_crashes_halfway_gives_no_timing(node):
+    node.behave(bench="halfway-2")
+    options = {"one_pass": True, "extra_args": ["--algo_method", "all"]}
+    result = node.profile(squares(node, 3), profiler="none", workload_options=options)
+
+    assert [(row.shape.m, row.kernel) for row in node.measurements] == [(1, "Cijk_fast"), (3, "Cijk_fast")]
+    assert reasons(result) == {2: "died of signal 9 (Killed)."}
+
+
 def test_a_hang_costs_only_itself(node):
     node.behave(bench="hang-2")
     result = node.profile(squares(node, 4), silence_timeout=3, **ONCE)

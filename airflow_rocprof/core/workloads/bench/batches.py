@@ -63,7 +63,8 @@ class Batches:
         for call in calls:
             if call.shape in self._failed:
                 continue
-            alone = self._yaml_works is False or call.shape in self._alone
+            # A search prints a row for each solution, so in a batch one that crashed would look finished.
+            alone = self._yaml_works is False or call.shape in self._alone or call.searches
             if alone or not as_record(call.options, self._site.program):
                 singles.append([call])
             else:
