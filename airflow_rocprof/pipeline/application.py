@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
+from airflow.sdk.definitions.template import literal  # Airflow 3.1 has it only here.
 
 Commands = Sequence[str] | Mapping[str, Sequence[str]]
 
@@ -26,7 +27,7 @@ class Application:
 
 
 class CommandsOperator(BaseOperator):
-    """Return ``GpuProfileOperator``'s arguments for each command. Airflow renders no mapped argument."""
+    """Return ``GpuProfileOperator``'s arguments for each command, rendered once for ``check`` and for it."""
 
     template_fields: Sequence[str] = ("commands",)
 
@@ -39,3 +40,8 @@ class CommandsOperator(BaseOperator):
             {"command": [str(word) for word in command], "command_name": name}
             for name, command in self.commands.items()
         ]
+
+
+def not_rendered_again(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Airflow renders the lists that ``expand_kwargs`` gets, and would run a param's text as a template."""
+    return {**arguments, "command": [literal(word) for word in arguments["command"]]}

@@ -15,7 +15,7 @@ from airflow_rocprof._airflow_compat import AirflowSkipException
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.util.options import option_names
 from airflow_rocprof.operators import PackageOperator, RpdbMergeOperator
-from airflow_rocprof.pipeline.application import Application, CommandsOperator
+from airflow_rocprof.pipeline.application import Application, CommandsOperator, not_rendered_again
 from airflow_rocprof.pipeline.check import CheckHostOperator
 from airflow_rocprof.pipeline.question import Arguments, Question, pick
 from airflow_rocprof.sensors import GpuAvailableSensor
@@ -59,7 +59,7 @@ def add_lane(lane: Lane, prepare: BaseOperator, stages: StageArguments, question
         split = CommandsOperator(task_id="commands", commands=stages.application.commands)
         prepare >> split
         check = CheckHostOperator(task_id="check", commands=_xcom(split), **check_args)
-        profile = unmapped.expand_kwargs(split.output)
+        profile = unmapped.expand_kwargs(split.output.map(not_rendered_again))
     else:
         split = _split(run, stages, question)
         check = CheckHostOperator(task_id="check", shards=_xcom(split), **check_args)

@@ -39,7 +39,7 @@ def test_each_command_is_a_task_of_its_own(node, run_dag):
     assert run.state == "success"
     assert run.states("rocprof.profile") == ["success", "success"]
     assert run.states("rocprof.history") == ["success"]
-    assert [call["argv"][-1] for call in node.calls("rocprofv3")][-1] == run.run_id
+    assert {call["argv"][-1].split("/")[-1] for call in node.calls("rocprofv3")} == {"true", run.run_id}
     (package,) = node.folder.glob("out/model/*.rpdb")
     assert {series.shape.launch.command for series in read_night(package).timings} == {"train", "serve"}
 
