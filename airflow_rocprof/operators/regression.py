@@ -7,7 +7,7 @@ from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof._airflow_compat import AirflowFailException
 from airflow_rocprof.core.compare.criteria import Criteria
-from airflow_rocprof.core.history.runs import fetch_history, fetch_rechecks, fetch_run
+from airflow_rocprof.core.history.runs import fetch_history, fetch_rechecks, fetch_run, packaged_rechecks
 from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.util.documents import write_document
@@ -31,12 +31,14 @@ class RegressionCheckOperator(BaseOperator):
     :param package: The package that this run is going to write. It and later ones are left out of the
         baseline, so that a cleared run is not compared with itself. (templated)
     :param rechecks_dir: A folder of shard results that measure the suspects again. It need not exist.
-        (templated)
+        By default those that a package holds. (templated)
     :param out: A JSON file for the verdicts, which ``PackageOperator`` takes. It is written even when the
         task fails. (templated)
-    :param of: ``shapes`` or ``kernels``. By default its shapes, or its kernels if it has none.
+    :param of: ``shapes`` or ``kernels``. By default what a package was judged by, or else its shapes if it
+        has any.
     :param on_regression: With ``fail``, a regressed or missing shape fails the task, with no retry, and so
-        does one that a ``strict`` check cannot compare. With ``warn`` it is only logged.
+        does one that a ``strict`` check cannot compare, and a run of kernels that failed or recorded none.
+        With ``warn`` it is only logged.
     """
 
     template_fields: Sequence[str] = ("current", "baseline", "plan_dir", "package", "rechecks_dir", "out")
@@ -94,5 +96,8 @@ class RegressionCheckOperator(BaseOperator):
         current = fetch_run(workspace, self.current, self.plan_dir, self.of)
         own = self.package or self.current
         history = fetch_history(workspace, self.baseline, current, own=own, window=self._criteria.window)
-        rechecks = fetch_rechecks(workspace, self.rechecks_dir) if self.rechecks_dir else []
+        if self.rechecks_dir:
+            rechecks = fetch_rechecks(workspace, self.rechecks_dir)
+        else:
+            rechecks = packaged_rechecks(workspace, self.current)
         return compare(current, history, self._criteria, rechecks)

@@ -1,4 +1,5 @@
 import csv
+import json
 from pathlib import Path
 
 from airflow_rocprof.core.history.nights import read_night
@@ -8,6 +9,7 @@ from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.profiling.runner import profile_shard
 from airflow_rocprof.core.util.documents import read_document
 from tests.scripted_build import COMMAND
+from tests.support import cli
 
 
 def test_a_reference_tells_the_slower_build_from_the_slower_machine(run_dag, tmp_path):
@@ -43,3 +45,5 @@ def test_a_reference_tells_the_slower_build_from_the_slower_machine(run_dag, tmp
         assert {row["build"] for row in csv.DictReader(file)} == {"nightly"}
     assert not read_night(package).paired
     assert "The machine is slower" in (package / REPORT_FILE).read_text()
+    again = json.loads(cli("compare", package, "--baseline", *earlier, "--format", "json", status=1).stdout)
+    assert [entry["verdict"] for entry in again] == [entry.verdict for entry in manifest.comparison.verdicts]

@@ -119,6 +119,11 @@ def fetch_rechecks(store: Store, folder: Location) -> list[Night]:
     return sorted(nights, key=lambda night: [shard.finished_at for shard in night.shards.values()])
 
 
+def packaged_rechecks(store: Store, run: Location) -> list[Night]:
+    """Those that a package holds. With them, judging it again gives the answer of its night."""
+    return fetch_rechecks(store, join(run, "rechecks")) if MANIFEST_FILE in store.list_names(run) else []
+
+
 def last_timings(store: Store, history: Location, package: Location, kind: DeviceKind) -> str | None:
     """The last package with timings from this kind of device: a CPU's would misplan a night of GPUs."""
     for earlier in reversed(earlier_packages(store, history, before=package)[-_PACKAGES_TRIED_FOR_TIMINGS:]):
