@@ -13,7 +13,8 @@ from airflow_rocprof.core.report.history.selection import Selection
 from airflow_rocprof.core.report.history.trends import Trends
 from airflow_rocprof.core.util.options import make_options
 
-_TABLE_COLUMNS = ("night", "time (\N{MICRO SIGN}s)", "change", "verdict", "subject", "measured on", "build")
+# The subject comes last, since a kernel's name may run to thousands of characters.
+_TABLE_COLUMNS = ("night", "time (\N{MICRO SIGN}s)", "change", "verdict", "build", "measured on", "subject")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +49,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _table_rows(trends: Trends) -> Iterator[tuple[Any, ...]]:
-    subjects = [(str(series.shape), str(series.setup)) for series in trends.subjects]
+    subjects = [(str(series.setup), str(series.shape)) for series in trends.subjects]
     for night in trends.nights:
         label = night.label
         when = f"{label.time:%Y-%m-%d %H:%M}" if label.time else label.name
@@ -56,4 +57,4 @@ def _table_rows(trends: Trends) -> Iterator[tuple[Any, ...]]:
         for point in night.points:
             time = None if point.ns is None else Figure(f"{point.ns / 1e3:,.2f}")
             change = None if point.change is None else Figure(f"{point.change:+z.1%}")
-            yield when, time, change, point.verdict, *subjects[point.subject], build
+            yield when, time, change, point.verdict, build, *subjects[point.subject]

@@ -66,7 +66,7 @@ def test_filters_take_whole_words_and_whole_days(gemms):
 def test_the_table_the_csv_and_the_database_agree(gemms, tmp_path):
     table = cli("history", gemms, "--shape", "m=64").stdout.splitlines()
     assert re.fullmatch(
-        r"2026-01-06 02:00 +7\d\.\d\d +\+\d\d\.\d% +regressed .* commit=c5 rocm=7.2", table[-1]
+        r"2026-01-06 02:00 +7\d\.\d\d +\+\d\d\.\d% +regressed +commit=c5 rocm=7.2 .* k=4096", table[-1]
     )
     printed = list(csv.DictReader(cli("history", gemms, "--format", "csv").stdout.splitlines()))
     cli("history", gemms, "--out", tmp_path / "history.db")

@@ -23,11 +23,13 @@ def of_kernels(
     """
     listed = {entry.shape for entry in comparison.verdicts}
     gone = [_gone(timing, failed_shards) for series, timing in before.items() if series.shape not in listed]
-    verdicts = [_with_totals(entry, before, now) for entry in (*comparison.verdicts, *gone)]
     if failed_shards:
         failure = f"Not every kernel was measured, because {', '.join(sorted(failed_shards))} failed."
     else:
         failure = "" if now else _NO_KERNEL
+    verdicts = [_with_totals(entry, before, now) for entry in (*comparison.verdicts, *gone)]
+    if failure:  # What a run did not get to is no time saved.
+        verdicts = [replace(entry, baseline_total_ns=None) for entry in verdicts]
     return replace(comparison, of="kernels", verdicts=verdicts, failure=failure)
 
 

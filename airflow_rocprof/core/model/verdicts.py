@@ -102,6 +102,11 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         """Whether the reference build was as slow. Such a time is no regression, and no baseline either."""
         return self.reference is not None and self.reference.finding == "machine"
 
+    @property
+    def has_other_calls(self) -> bool:
+        """Whether a kernel was called more or less often than before, or came, or went."""
+        return self.call_count is not None and self.baseline_call_count not in (None, self.call_count)
+
     def since(self) -> str:
         """When a regression began, as a phrase. Empty for other verdicts."""
         if not self.first_bad:
@@ -117,13 +122,12 @@ class ShapeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
             return (*reference, f"no cause found (unchanged: {', '.join(self.unchanged)})")
         return (*reference, *self.causes)
 
-    def totals(self) -> tuple[str, ...]:
+    def totals(self) -> Iterator[str]:
         """How a kernel's calls and total time changed, a phrase each."""
-        if self.total_ns is None or self.baseline_total_ns is None:
-            return ()
-        calls = f"calls {self.baseline_call_count or 0:,} -> {self.call_count or 0:,}"
-        total = f"total {self.baseline_total_ns:,} -> {self.total_ns:,} ns"
-        return (total,) if self.baseline_call_count == self.call_count else (calls, total)
+        if self.has_other_calls:
+            yield f"calls {self.baseline_call_count:,} -> {self.call_count:,}"
+        if self.total_ns is not None and self.baseline_total_ns is not None:
+            yield f"total {self.baseline_total_ns:,} -> {self.total_ns:,} ns"
 
     def __str__(self) -> str:
         if self.change is None:
@@ -221,7 +225,7 @@ class Comparison(Document, kw_only=True):
     def _kernel_totals(self) -> list[str]:
         """Unlike the overall change, these count the kernels that came and went."""
         before = sum(entry.baseline_total_ns or 0 for entry in self.verdicts)
-        if not before or self.failure:
+        if not before:
             return []
         now = sum(entry.total_ns or 0 for entry in self.verdicts)
         calls_before = sum(entry.baseline_call_count or 0 for entry in self.verdicts)
@@ -231,11 +235,7 @@ class Comparison(Document, kw_only=True):
 
     def other_calls(self, verdict: Verdict) -> list[ShapeVerdict]:
         """The kernels with one verdict whose number of calls changed, by the time that this took or saved."""
-        entries = (
-            entry
-            for entry in self.verdicts
-            if entry.verdict == verdict and entry.baseline_call_count not in (None, entry.call_count)
-        )
+        entries = (entry for entry in self.verdicts if entry.verdict == verdict and entry.has_other_calls)
         return sorted(entries, key=_total_change, reverse=True)
 
     def alert(self) -> str:

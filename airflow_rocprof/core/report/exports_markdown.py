@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
-
 from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict, Verdict
 from airflow_rocprof.core.report import text
 from airflow_rocprof.core.report.exports import answer, cell, evidence, listed, remarks
-from airflow_rocprof.core.report.names import short_names
+from airflow_rocprof.core.report.names import short_subjects
 from airflow_rocprof.core.util.printable import printable_line
 
 # With these the whole stays below the 65,536 characters that GitHub allows a comment.
 _ROWS_PER_VERDICT = 20
 _NOTES = 10
 _LONGEST_CELL = 250
-_LONGEST_KERNEL_NAME = 100
+_LONGEST_NAME = 150
 _LONGEST_NOTE = 600
 
 
@@ -44,15 +42,12 @@ def _table(comparison: Comparison, verdict: Verdict, entries: list[ShapeVerdict]
     yield _row((f"{verdict.capitalize()} {comparison.noun}", "Change", *columns, "Remarks"))
     yield _row(("---", *["---:"] * 5, "---"))
     shown = entries[:_ROWS_PER_VERDICT]
-    names = short_names((each.shape.launch.name for each in shown if each.shape.launch), _LONGEST_KERNEL_NAME)
+    subjects = short_subjects((entry.shape for entry in shown), _LONGEST_NAME)
     for entry in shown:
-        # A C++ name may run to thousands of characters, and the launch size after it must not be cut off.
-        launch = entry.shape.launch
-        subject = replace(launch, name=names[launch.name]) if launch else entry.shape
         figures = (cell(entry.change, "+.1%"), *evidence(comparison, entry))
         times = map(text.nanoseconds, (entry.baseline_ns, entry.ns))
         words = "; ".join(filter(None, (entry.since(), *remarks(entry))))
-        yield _row((_literal(str(subject)), *figures, *times, _literal(words)))
+        yield _row((_literal(subjects[entry.shape]), *figures, *times, _literal(words)))
     if hidden := len(entries[_ROWS_PER_VERDICT:]):
         yield f"\n... and {hidden:,} more {verdict}."
 

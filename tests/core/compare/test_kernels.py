@@ -4,12 +4,14 @@ import json
 import logging
 import shutil
 import signal
+from argparse import Namespace
 from statistics import median
 from xml.etree import ElementTree
 
 import pytest
 
 from airflow_rocprof.cli import main
+from airflow_rocprof.cli._store import store_for
 from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.ab.running import judge_ab, measure_ab
 from airflow_rocprof.core.history.nights import read_night
@@ -24,7 +26,8 @@ from airflow_rocprof.core.rocpd.kernel_times import kernel_times
 from airflow_rocprof.core.util.documents import read_document, write_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
-from tests.profiles import change, copy_recorded, make_profile, recorded_profiles, rows
+from tests.memory_store import attach_empty_store
+from tests.profiles import change, copy_recorded, insert, make_profile, recorded_profiles, rows
 
 DISPATCHES = "rocpd_kernel_dispatch{uuid}"
 CRASHES_IF_TOLD = ["sh", "-c", '[ -z "$CRASH" ] || kill -SEGV $$']
@@ -48,6 +51,13 @@ def command(capsys):
 
 def night(folder, name, kernels):
     return build_package([make_profile(folder / f"{name}.db", kernels)], folder / "history" / name)[0]
+
+
+def as_of_the_first_release(package):
+    (package / "kernels.json").unlink()
+    manifest = read_document(Manifest, package / "manifest.json")
+    del manifest.checksums["kernels.json"]
+    write_document(manifest, package / "manifest.json")
 
 
 def application(node, name, **commands):
@@ -168,6 +178,7 @@ def test_a_crash_costs_its_own_commands_kernels_and_is_no_yardstick(node, comman
     listed = command("compare", crashed, "--baseline", crashed.parent, "--format", "json", status=1)
 
     assert verdicts_in(listed) == {"a": "missing", "b": "unchanged", "old": "vanished"}
+    assert "Total time" not in command("compare", crashed, "--baseline", crashed.parent, status=1)
     assert "Calls: 3 -> 2." in command("compare", mended, "--baseline", mended.parent)
 
 
@@ -180,14 +191,36 @@ def test_a_command_that_fails_after_its_last_kernel_fails_the_comparison(node, c
     assert "Not every kernel was measured, because app failed." in table
 
 
+def test_times_under_counters_are_not_held_against_a_plain_trace(tmp_path, command):
+    plain, counted = make_profile(tmp_path / "plain.db"), make_profile(tmp_path / "pmc.db", {"gemm": [900]})
+    insert(counted, "info_pmc", id=1, name="SQ_WAVES")
+    insert(counted, "pmc_event", pmc_id=1, event_id=1, value=4)
+
+    assert "with kernel-trace+counters. Before: " in command("compare", counted, "--baseline", plain)
+
+
+def test_a_store_gives_the_kernels_history_and_names_a_package_without_the_file(tmp_path, monkeypatch):
+    from airflow_rocprof.storage.objects import open_store
+
+    night(tmp_path, "1", {"a": [100]})
+    night(tmp_path, "2", {"a": [100]})
+    as_of_the_first_release(night(tmp_path, "3", {"a": [100]}))
+    root = attach_empty_store(monkeypatch)
+    objects, key = open_store(root)
+    objects.put(str(tmp_path / "history"), f"{key}/train", recursive=True)
+
+    with store_for(Namespace(), root) as store:
+        trends = read_trends(store, f"{root}/train", Selection())
+
+    assert [point.verdict for each in trends.nights for point in each.points] == ["new", "unchanged"]
+    assert f"{root}/train/3.rpdb has no kernels.json" in trends.notes[0]
+
+
 def test_either_the_small_file_or_the_databases_will_do(tmp_path):
     new, old = night(tmp_path, "1", {"a": [100, 300]}), night(tmp_path, "2", {"a": [100, 300]})
     for database in new.glob("*.db"):
         database.unlink()
-    (old / "kernels.json").unlink()
-    manifest = read_document(Manifest, old / "manifest.json")
-    del manifest.checksums["kernels.json"]
-    write_document(manifest, old / "manifest.json")
+    as_of_the_first_release(old)
 
     assert [timing.ns for timing in read_night(new).timings.values()] == [200]
     assert read_night(new).timings == read_night(old).timings

@@ -5,6 +5,7 @@ from typing import Any
 from airflow_rocprof.core.report.history.overall import overall_times
 from airflow_rocprof.core.report.history.steps import find_steps
 from airflow_rocprof.core.report.history.trends import TrendNight, Trends
+from airflow_rocprof.core.report.names import short_subjects
 from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.util.printable import printable_line
 
@@ -18,6 +19,7 @@ _LETTERS = {
     "vanished": "v",
 }
 _NO_VERDICT = "-"
+_LONGEST_KERNEL_NAME = 120
 
 
 def render_history(trends: Trends) -> str:
@@ -60,9 +62,12 @@ def _subjects(trends: Trends) -> list[dict[str, str]]:
         for point in night.points:
             times[point.subject][place] = _rounded(point.ns)
             verdicts[point.subject][place] = _LETTERS.get(point.verdict or "", _NO_VERDICT)
+    kernels = short_subjects(
+        (each.shape for each in trends.subjects if each.shape.launch), _LONGEST_KERNEL_NAME
+    )
     return [
         {
-            "name": printable_line(str(series.shape)),
+            "name": printable_line(kernels.get(series.shape) or str(series.shape)),
             "setup": printable_line(str(series.setup)),
             "times": ",".join(its_times),
             "verdicts": "".join(its_verdicts),
