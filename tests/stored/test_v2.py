@@ -2,7 +2,8 @@
 
 The product wrote these files. The timings are those of ``tests/scripted_build.py``, in a night of three
 shapes whose commit slowed two, and in an A/B and a bisection of the same. The tuning ran the
-stand-in for hipblaslt-bench.
+stand-in for hipblaslt-bench. ``train.rpdb`` is a night of two commands with made-up kernels, packaged
+without its databases.
 """
 
 import json
@@ -34,6 +35,7 @@ DOCUMENTS = {
     "ab/verdicts.json": Comparison,
     "bisection.json": Bisection,
     "tuning/verdicts.json": Comparison,
+    "train.rpdb/manifest.json": Manifest,
 }
 
 
@@ -114,3 +116,22 @@ def test_the_tuning_has_its_file_and_its_gain(stored):
     assert tuning.text == (stored / "tuning/tuning.txt").read_text()
     assert (tuning.entries, tuning.library_version, tuning.change) == (1, "abc123", pytest.approx(-0.3))
     assert [each.shape.m for each in tuning.shapes if not each.reason] == [64]
+
+
+def test_an_applications_night_has_its_kernels_and_their_verdicts(stored):
+    night = read_night(stored / "train.rpdb")
+
+    times = {str(series.shape): (t.ns, t.call_count, t.total_ns) for series, t in night.timings.items()}
+    assert times == {
+        "void scale<128u>(float*) grid=1x1x1 workgroup=1x1x1 command=train": (2000, 3, 6000),
+        "copy grid=1x1x1 workgroup=1x1x1 command=train": (500, 2, 1000),
+        "fused grid=1x1x1 workgroup=1x1x1 command=train": (300, 1, 300),
+        "copy grid=1x1x1 workgroup=1x1x1 command=serve": (400, 2, 800),
+    }
+    moved = {(entry.verdict, *entry.totals()) for entry in night.verdicts if entry.verdict != "unchanged"}
+    assert moved == {
+        ("regressed", "total 3,000 -> 6,000 ns"),
+        ("new", "calls 0 -> 1", "total 0 -> 300 ns"),
+        ("vanished", "calls 1 -> 0", "total 200 -> 0 ns"),
+    }
+    assert "is intact" in cli("verify", stored / "train.rpdb").stdout
