@@ -82,7 +82,7 @@ def find_histories(session: Session, dag_id: str) -> dict[str, str]:
 
 def read_history(folder: str) -> bytes:
     advice = (
-        "The next nightly run writes it. To have it now, or for a DAG of your own, run: "
+        "A/Bs and tunings have no history. A nightly run writes it last. For a DAG of your own, run: "
         f"airflow-rocprof history FOLDER --out FOLDER/{HISTORY_PAGE}"
     )
     return _read_page(join(folder, HISTORY_PAGE), advice)

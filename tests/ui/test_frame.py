@@ -60,3 +60,7 @@ def test_the_frame_follows_the_run_through_an_outage_and_hands_on_the_theme(page
     page.evaluate("document.documentElement.style.colorScheme = 'light'")
     for body in (tab, report):
         expect(body).to_have_css("background-color", _LIGHT)
+
+    # The run is cleared after its end.
+    run.report, run.package.written_at = write_package(tmp_path, name="mended").read_bytes(), "later"
+    expect(report.locator("h1")).to_have_text("mended")

@@ -1,7 +1,8 @@
-// Hands Airflow's theme on to the sandboxed page, which cannot see it, and follows a run that is going.
+// Hands Airflow's theme on to the sandboxed page, which cannot see it, and follows the run.
 "use strict";
 
-const POLL_MS = 3000;
+// A run that has ended may be cleared, and then writes another report.
+const POLL_MS = { going: 3000, ended: 10000 };
 const airflow = parent.document.documentElement;
 const frame = () => document.querySelector("iframe");
 
@@ -12,10 +13,10 @@ function passTheme() {
 }
 
 async function follow() {
-  if (!document.getElementById("going")) return;
-  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  const pause = document.getElementById("going") ? POLL_MS.going : POLL_MS.ended;
+  await new Promise((resolve) => setTimeout(resolve, pause));
   // After a failed request, as while the server restarts, the next one may succeed.
-  const answer = await fetch(location.href).catch(() => null);
+  const answer = document.hidden ? null : await fetch(location.href).catch(() => null);
   if (answer?.ok) show(new DOMParser().parseFromString(await answer.text(), "text/html"));
   follow();
 }
@@ -33,4 +34,4 @@ if (parent !== window) {
   addEventListener("message", (event) => event.source === frame()?.contentWindow && passTheme());
   passTheme();
 }
-follow();
+if (document.querySelector("#news[data-package]")) follow();
