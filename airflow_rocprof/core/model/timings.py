@@ -1,7 +1,7 @@
 """A shape's time: the one figure that stands for its measurements, wherever it is shown or used."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import groupby
 from statistics import median
 
@@ -56,17 +56,18 @@ def nightly_timings(rows: Iterable[Measurement]) -> dict[Series, Measurement]:
     """The median of each shape's repeats. Of several kernels, or shards, the fastest counts."""
     timings: dict[Series, Measurement] = {}
     for labels, times in repeated_times(rows).items():
-        series, ns = series_of(labels), _typical(sorted(times))
+        series, ns = series_of(labels), median(without_stalls(times))
         if series not in timings or ns < timings[series].ns:
             timings[series] = replace(labels, ns=ns)
     return timings
 
 
-def _typical(times: Sequence[float]) -> float:
-    """The median of sorted repeats, without those that stalled. Among many shapes, some stall in most."""
+def without_stalls(repeats: Iterable[float]) -> list[float]:
+    """The repeats that count, sorted. Among many shapes, some stall in most."""
+    times = sorted(repeats)
     if len(times) >= _REPEATS_TO_SPOT_STALLS:
-        times = times[: bisect_right(times, _STALL_FACTOR * times[1])]
-    return median(times)
+        return times[: bisect_right(times, _STALL_FACTOR * times[1])]
+    return times
 
 
 def without_missing(

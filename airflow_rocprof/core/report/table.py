@@ -9,7 +9,7 @@ from statistics import fmean
 from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
-from airflow_rocprof.core.model.timings import labels_of, repeated_times, series_of
+from airflow_rocprof.core.model.timings import labels_of, repeated_times, series_of, without_stalls
 from airflow_rocprof.core.model.verdicts import ShapeVerdict
 from airflow_rocprof.core.ranking.demand import demand_of
 from airflow_rocprof.core.ranking.rank import RankedShape, Ranking
@@ -73,7 +73,7 @@ def shape_rows(ranking: Ranking, manifest: Manifest, measurements: Iterable[Meas
             ranked.get(series),
             verdicts.get(series),
             missed_by.get(series.shape, ""),
-            times[labels_of(ranked[series].timing)] if series in ranked else (),
+            without_stalls(times[labels_of(ranked[series].timing)]) if series in ranked else (),
         )
         for series in ranked | verdicts
     ]

@@ -52,3 +52,12 @@ def test_a_single_night_opens_and_its_text_stays_text(page, tmp_path):
     expect(page.locator("#overall-chart .readout")).to_contain_text(markup)
     expect(page.locator("#no-steps")).to_be_visible()
     assert page.locator("b").count() == 0
+
+
+def test_a_chart_follows_its_width_without_a_resize_event(page, tmp_path):
+    write_package(tmp_path / package_name(0), rows())
+    open_history(page, tmp_path)
+
+    page.evaluate("document.body.style = 'width: 600px; padding: 0'")
+
+    expect(page.locator("#overall-chart svg")).to_have_attribute("viewBox", "0 0 600 250")

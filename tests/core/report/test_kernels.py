@@ -38,10 +38,14 @@ def test_the_total_time_shows_a_slower_kernel_that_replaced_another(page, tmp_pa
     assert page.locator("#total").inner_text() == "+50.0%\ntotal time of all kernels\n2.00 ms → 3.00 ms"
 
 
-def test_a_failed_command_is_not_said_to_miss_no_shapes(page, tmp_path):
+def test_a_failed_command_is_no_gain_and_misses_no_shapes(page, tmp_path):
     shards = [shard("train"), shard("serve", status="failed", error="It crashed.")]
-    page.goto(write_package(tmp_path, status="partial", shards=shards).as_uri())
+    verdicts = [judged(KERNELS[0], "unchanged", 0.0, total_ns=1000, baseline_total_ns=9000)]
+    comparison = Comparison(verdicts=verdicts, failure="Not every kernel was measured.")
+    page.goto(write_package(tmp_path, status="partial", shards=shards, comparison=comparison).as_uri())
 
+    assert page.locator(".verdict.bad h2").all_inner_texts() == ["No measured kernel regressed"]
+    assert page.locator("#total").count() == 0
     assert page.locator("#answer .banner").inner_text() == "Partial. 1 of 2 shards failed. See why."
 
 

@@ -20,7 +20,7 @@ pytest_plugins = ["tests.browser"]
 def bad_night(tmp_path_factory):
     folder = tmp_path_factory.mktemp("night")
     verdicts = [
-        judged(shape(900), "regressed", 0.12, weak=True),
+        judged(shape(900), "regressed", 0.12, weak=True, recheck="failed"),
         judged(shape(4096), "regressed", 0.5, recheck="confirmed", causes=("VGPRs 128 -> 256",)),
         judged(shape(64), "improved", -0.2),
         judged(shape(128, "bias=s"), "unchanged", 0.0, recheck="cleared"),
@@ -74,7 +74,7 @@ def test_the_answer_comes_first_with_the_worst_shape_on_top(page, bad_night):
     expect(rows).to_contain_text(["m=4096", "m=900"])
     for words in ("+50.0%", "100 µs → 150 µs", "noise 1.0% over 20 nights", "confirmed", "VGPRs 128 → 256"):
         expect(rows.first).to_contain_text(words)
-    expect(rows.last).to_contain_text("weaker verdict")
+    expect(rows.last).to_contain_text("weaker verdict · the second measurement failed")
     expect(rows.first.locator("svg")).to_be_in_viewport()
     assert rows.first.locator("svg use").count() == 21
     assert page.locator("#cpu").count() == 0

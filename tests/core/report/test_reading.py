@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.core.report.nights import tensile_name, write_eventful_night, write_large_night
+from tests.core.report.nights import tensile_name, write_a_b, write_eventful_night, write_large_night
 
 pytest_plugins = ["tests.browser"]
 
@@ -55,6 +55,13 @@ def test_on_a_phone_the_page_fits_and_a_reason_has_its_width(page, night):
 
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert page.locator("#missing p").bounding_box()["width"] > 300
+
+
+def test_on_a_phone_an_a_b_shows_both_builds(page, tmp_path):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(write_a_b(tmp_path).as_uri())
+
+    assert page.locator("#builds").bounding_box()["width"] < 375
 
 
 @pytest.mark.parametrize("table", ["#shape-rows", "#kernels"])

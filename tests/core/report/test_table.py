@@ -24,9 +24,10 @@ def test_a_row_has_the_median_of_the_repeats_and_its_throughput():
     assert (columns["time"], columns["tflops"]) == ([100], [20])
 
 
-def test_the_scatter_is_that_of_the_repeats_of_the_kernel_whose_time_counts():
-    timings = [(1, "fast", 90), (1, "slow", 500), (1, "fast", 100), (1, "slow", 900), (1, "fast", 110)]
-    columns = table([Measurement(shape(m), ns, kernel) for m, kernel, ns in [*timings, (2, "once", 70)]])
+def test_the_scatter_is_that_of_the_repeats_that_give_the_time():
+    stalled = [Measurement(shape(1), ns, "fast") for ns in (90, 4000, 100, 110)]
+    slower = [Measurement(shape(1), ns, "slow") for ns in (500, 900)]
+    columns = table([*stalled, *slower, Measurement(shape(2), 70)])
 
     assert (columns["m"], columns["scatter"]) == ([1, 2], [10, None])
 

@@ -176,8 +176,11 @@ byId("setup").addEventListener("change", showOverall);
 byId("filter").addEventListener("input", listSubjects);
 byId("all-nights").addEventListener("click", () => chooseNight(null));
 byId("more").addEventListener("click", listMore);
-addEventListener("resize", showOverall);
-addEventListener("resize", showSubject);
+// Unlike the event "resize", this also tells of the first width, which a frame may get late.
+new ResizeObserver(() => {
+  showOverall();
+  showSubject();
+}).observe(document.querySelector("header"));
 showOverall();
 listSteps();
 listSubjects();
