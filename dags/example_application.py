@@ -6,7 +6,7 @@ dag = application_dag(
     "example_application",
     {
         "square": ["rocblas-bench", "-f", "gemm", "-r", "f32_r", "-m", "1024", "-n", "1024", "-k", "1024"],
-        "vector": ["rocblas-bench", "-f", "axpy", "-r", "f32_r", "-n", "1000000"],
+        "skinny": ["rocblas-bench", "-f", "gemm", "-r", "f32_r", "-m", "8192", "-n", "16", "-k", "1024"],
     },
     dag_args={"doc_md": __doc__, "tags": {"rocprof", "example"}},
 )

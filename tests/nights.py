@@ -4,10 +4,10 @@ import hashlib
 import random
 from datetime import UTC, datetime, timedelta
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import compare
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.runs import fetch_history, fetch_run
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.manifest import Manifest, ShardRecord
 from airflow_rocprof.core.model.measurements import Measurement, write_measurements
@@ -72,8 +72,9 @@ def write_package(path, measurements, *, day=0, missing=(), **fields):
 
 def compare_files(current, *baseline, window=20, strict=False):
     tonight = fetch_run(LOCAL, current)
-    history = fetch_history(LOCAL, baseline, tonight, own=current, window=window, may_be_absent=False)
-    return compare(tonight, history, Criteria(window=window, strict=strict))
+    criteria = Criteria(window=window, strict=strict)
+    history = fetch_history(LOCAL, baseline, tonight, criteria, own=current, may_be_absent=False)
+    return compare(tonight, history, criteria)
 
 
 class Nightly:
@@ -89,7 +90,7 @@ class Nightly:
         measurements = [row for row in rows(factors, seed=day, **options) if row.shape not in missing]
         tonight = night(measurements, missing=missing)
         path = self.folder / package_name(day)
-        history = fetch_history(LOCAL, self.folder, tonight, own=path, window=self.window)
+        history = fetch_history(LOCAL, self.folder, tonight, Criteria(window=self.window), own=path)
         rechecks = [] if again is None else [night(rows(again, seed=1000 + day, **options))]
         comparison = compare(tonight, history, Criteria(window=self.window, strict=self.strict), rechecks)
         self.packages.append(

@@ -9,9 +9,9 @@ from airflow_rocprof.cli._comparison import add_format, add_subjects, failure_of
 from airflow_rocprof.cli._options import add_options, given_options
 from airflow_rocprof.cli._private_run import add_run_arguments, checked_dag_arguments, run_dag
 from airflow_rocprof.core.ab.options import AbOptions
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.model.build import build_as_data
 from airflow_rocprof.core.model.build_file import read_build
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import RocprofError

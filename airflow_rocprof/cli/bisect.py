@@ -10,7 +10,7 @@ from airflow_rocprof.cli._profile_options import PROFILE_SETTINGS
 from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.bisection.options import BisectOptions
 from airflow_rocprof.core.bisection.running import Bisector
-from airflow_rocprof.core.compare.criteria import Criteria
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.util.documents import encode_document

@@ -7,8 +7,8 @@ from pathlib import Path
 from airflow_rocprof.cli._comparison import add_format, add_subjects, failure_of, print_comparison
 from airflow_rocprof.cli._options import add_options, given_options
 from airflow_rocprof.core.ab.running import judge_ab, judge_two
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.history.runs import fetch_history, fetch_run, packaged_rechecks
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.util.errors import InputError
@@ -55,7 +55,7 @@ def _nightly(run: Path, baseline: list[str], criteria: Criteria, of: Subjects | 
     from airflow_rocprof.core.compare.judge import compare  # --help need not wait for NumPy.
 
     current = fetch_run(LOCAL, run, of=of)
-    history = fetch_history(LOCAL, baseline, current, own=run, window=criteria.window, may_be_absent=False)
+    history = fetch_history(LOCAL, baseline, current, criteria, own=run, may_be_absent=False)
     return compare(current, history, criteria, packaged_rechecks(LOCAL, run))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.ab.running import judge_ab, measure_ab
 from airflow_rocprof.core.ab.stored import planned_shards
-from airflow_rocprof.core.compare.criteria import DEFAULT_MIN_CHANGE, Criteria
 from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.model.criteria import DEFAULT_MIN_CHANGE, Criteria
 from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.model.verdicts import Comparison

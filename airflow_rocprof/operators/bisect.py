@@ -6,8 +6,8 @@ from airflow.sdk import BaseOperator, Context
 from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.bisection.options import BisectOptions
 from airflow_rocprof.core.bisection.running import Bisector
-from airflow_rocprof.core.compare.criteria import DEFAULT_MIN_CHANGE, Criteria
 from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.model.criteria import DEFAULT_MIN_CHANGE, Criteria
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.util.locations import Inputs, Location

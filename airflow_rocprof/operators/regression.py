@@ -6,8 +6,8 @@ from typing import Any, Literal
 from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof._airflow_compat import AirflowFailException
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.history.runs import fetch_history, fetch_rechecks, fetch_run, packaged_rechecks
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.util.documents import write_document
@@ -95,7 +95,7 @@ class RegressionCheckOperator(BaseOperator):
 
         current = fetch_run(workspace, self.current, self.plan_dir, self.of)
         own = self.package or self.current
-        history = fetch_history(workspace, self.baseline, current, own=own, window=self._criteria.window)
+        history = fetch_history(workspace, self.baseline, current, self._criteria, own=own)
         if self.rechecks_dir:
             rechecks = fetch_rechecks(workspace, self.rechecks_dir)
         else:

@@ -9,8 +9,8 @@ from airflow.sdk import DAG, BaseOperator, TaskGroup
 from airflow.sdk.definitions.mappedoperator import OperatorPartial
 
 from airflow_rocprof.core.ab.options import AbOptions
-from airflow_rocprof.core.compare.criteria import DEFAULT_WINDOW
 from airflow_rocprof.core.model.build import Build, build_as_data
+from airflow_rocprof.core.model.criteria import DEFAULT_WINDOW
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators.ab import AbProfileOperator, AbVerdictOperator
 from airflow_rocprof.pipeline.application import Application

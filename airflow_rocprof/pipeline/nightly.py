@@ -8,7 +8,7 @@ from typing import Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.definitions.mappedoperator import OperatorPartial
 
-from airflow_rocprof.core.compare.criteria import DEFAULT_WINDOW, Criteria
+from airflow_rocprof.core.model.criteria import DEFAULT_WINDOW, Criteria
 from airflow_rocprof.core.util.options import option_names
 from airflow_rocprof.operators import GpuProfileOperator, HistoryOperator, RegressionCheckOperator
 from airflow_rocprof.pipeline.question import Arguments, Question, pick
@@ -33,6 +33,8 @@ class Nightly(Question):
     ) -> tuple[BaseOperator, BaseOperator]:
         regression = self.regression_args
         baseline = regression.get("baseline", run["history"])
+        if regression.get("of") == "kernels":  # Only a shape can be measured again alone.
+            regression = {**regression, "max_suspects": 0}
         compare = SuspectsOperator(
             task_id="compare",
             results_dir=run["shards"],

@@ -6,7 +6,7 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_rocprof.core.ab.running import against_reference, measure_ab
-from airflow_rocprof.core.compare.criteria import DEFAULT_MIN_CHANGE, Criteria
+from airflow_rocprof.core.model.criteria import DEFAULT_MIN_CHANGE, Criteria
 from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.process.supervise import Observer
 from airflow_rocprof.core.profiling.request import ProfileRequest

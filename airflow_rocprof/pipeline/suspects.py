@@ -5,9 +5,9 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.history.rechecks import write_rechecks
 from airflow_rocprof.core.history.runs import fetch_history, fetch_run
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.util.locations import Location, join
 from airflow_rocprof.operators._options import given_options, with_options
 from airflow_rocprof.storage.task import task_workspace
@@ -61,9 +61,7 @@ class SuspectsOperator(BaseOperator):
             return []  # An application cannot be asked for single kernels.
         with task_workspace(context) as workspace:
             current = fetch_run(workspace, self.results_dir, self.plan_dir)
-            history = fetch_history(
-                workspace, self.history, current, own=self.package, window=self._criteria.window
-            )
+            history = fetch_history(workspace, self.history, current, self._criteria, own=self.package)
             suspects = compare(current, history, self._criteria).suspects()
             worst = suspects[: self.max_suspects]
             self.log.info("%d shapes look slower, and %d are measured again.", len(suspects), len(worst))

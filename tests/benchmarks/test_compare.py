@@ -5,11 +5,11 @@ import time
 import numpy as np
 from msgspec.structs import replace
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import compare
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.sources import find_sources, read_source
 from airflow_rocprof.core.history.window import History, read_history
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import Measurement, read_measurements, write_measurements
 from airflow_rocprof.core.model.timings import nightly_timings
 from airflow_rocprof.core.util.store import LOCAL
@@ -118,7 +118,7 @@ def seconds_to_compare(folder):
     start = time.process_time()
     *earlier, last = find_sources(LOCAL, [str(folder)])
     current = read_source(last)
-    comparison = compare(current, read_history(current, earlier, HISTORY_NIGHTS), Criteria())
+    comparison = compare(current, read_history(current, earlier, Criteria(window=HISTORY_NIGHTS)), Criteria())
     assert {entry.nights for entry in comparison.verdicts} >= {HISTORY_NIGHTS}
     return time.process_time() - start
 

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import replay
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import write_measurements
 from airflow_rocprof.core.model.shapes import Shape
 from tests.nights import compare_files, night, package_name, rows, write_package
@@ -56,9 +56,16 @@ def test_a_year_of_packages_costs_at_most_twice_a_month(tmp_path, factors):
     assert year_against_month(packages, len(factors)) <= 2
 
 
-def test_bare_csvs_are_all_read_and_each_costs_no_more_than_in_a_month(tmp_path):
-    paths = [tmp_path / f"night{day}.csv" for day in range(YEAR + 1)]
-    for path, measurements in zip(paths, measure(SLOW), strict=True):
+def write_csvs(folder, factors):
+    paths = [folder / f"night{day}.csv" for day in range(YEAR + 1)]
+    for path, measurements in zip(paths, measure(factors), strict=True):
         write_measurements(measurements, path)
+    return paths
 
-    assert year_against_month(paths, len(SLOW)) <= 1.5 * YEAR / MONTH
+
+def test_a_year_of_bare_csvs_costs_at_most_twice_a_month(tmp_path):
+    assert year_against_month(write_csvs(tmp_path, {}), 0) <= 2
+
+
+def test_bare_csvs_are_read_back_to_a_standing_regression_and_each_costs_no_more_than_in_a_month(tmp_path):
+    assert year_against_month(write_csvs(tmp_path, SLOW), len(SLOW)) <= 1.5 * YEAR / MONTH

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import replay
 from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.timings import Series, Setup

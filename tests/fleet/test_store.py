@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from airflow_rocprof.core.profiling.stored_results import fetch_results
 from airflow_rocprof.core.util.errors import RocprofError
 from airflow_rocprof.core.util.locations import join
 from airflow_rocprof.storage import remote as _remote
@@ -33,7 +34,7 @@ class TestS3(StoreContract):
         files = {f"shard_{number:04}/result.json": str(number) for number in range(1010)}
         workspace.publish(write_tree(workspace.draft(root), files), root)
 
-        results = workspace.fetch_results(root, None)
+        results = fetch_results(workspace, root, None)
 
         assert read_tree(results[0].parent) == files
 
@@ -53,7 +54,7 @@ class TestS3(StoreContract):
             restart.start()
 
         assert exists(join(root, "a/result.json"))
-        assert [read_tree(result) for result in workspace.fetch_results(root, None)] == [
+        assert [read_tree(result) for result in fetch_results(workspace, root, None)] == [
             {"result.json": "{}"}
         ]
         restart.join()

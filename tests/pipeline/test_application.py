@@ -6,7 +6,7 @@ from airflow_rocprof.core.history.nights import read_night
 from airflow_rocprof.core.packaging.build import build_package
 from airflow_rocprof.pipeline import Application, ab_dag, application_dag
 from tests.profiles import change, copy_recorded
-from tests.support import cli
+from tests.support import ROOT, cli
 
 STANDINS_RECORDING = 5
 
@@ -42,6 +42,15 @@ def test_each_command_is_a_task_of_its_own(node, run_dag):
     assert {call["argv"][-1].split("/")[-1] for call in node.calls("rocprofv3")} == {"true", run.run_id}
     (package,) = node.folder.glob("out/model/*.rpdb")
     assert {series.shape.launch.command for series in read_night(package).timings} == {"train", "serve"}
+
+
+def test_the_example_gives_each_command_its_kernels(node, run_dag):
+    node.configure(results_root=node.folder / "out")
+
+    assert run_dag(ROOT / "dags/example_application.py").state == "success"
+
+    (package,) = node.folder.glob("out/example_application/*.rpdb")
+    assert {series.shape.launch.command for series in read_night(package).timings} == {"square", "skinny"}
 
 
 def test_an_ab_takes_an_application():

@@ -5,9 +5,9 @@ from typing import Any
 
 from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.ab.stored import fetch_ab, fetch_two
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.core.model.build_file import as_build
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.shard_result import ShardResult

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.paired import compare_paired
 from airflow_rocprof.core.compare.paired_decisions import ROUNDS_FOR_A_CHANGE, ROUNDS_FOR_NO_CHANGE
 from airflow_rocprof.core.compare.pairs import AbTimings
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.shapes import Shape, Subjects
 from airflow_rocprof.core.model.verdicts import ShapeVerdict
 from airflow_rocprof.core.profiling.turns import Turn, TurnResult

@@ -15,10 +15,10 @@ from airflow_rocprof.core.benchmarks.files import find_files
 from airflow_rocprof.core.bisection.builds import Builds
 from airflow_rocprof.core.bisection.options import BisectOptions
 from airflow_rocprof.core.bisection.search import Search, UnusableBuildError
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.history.layout import run_key
 from airflow_rocprof.core.model.bisection import BISECTION_FILE, Bisection
 from airflow_rocprof.core.model.build import Build
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PLAN_FOLDER, Manifest
 from airflow_rocprof.core.model.plan import PLAN_FILE, Plan
 from airflow_rocprof.core.model.settings import Settings

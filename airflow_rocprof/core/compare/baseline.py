@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airflow_rocprof.core.compare.arrays import Flags, Floats, Indices
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.noise import count_known, high_median
 from airflow_rocprof.core.compare.onset import Onset, find_onset
 from airflow_rocprof.core.compare.yardstick import Past, Yardstick
 from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.timings import Series
 
 _SMALLEST_PEER_GROUP = 64

@@ -7,12 +7,12 @@ from statistics import fmean
 from airflow_rocprof.core.compare.baseline import Baseline
 from airflow_rocprof.core.compare.causes import blame_card
 from airflow_rocprof.core.compare.coverage import missing_series, reasons, uncompared_series
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.kernels import of_kernels
 from airflow_rocprof.core.compare.shape_verdicts import NIGHTS_FOR_OWN_NOISE, ShapeVerdicts
 from airflow_rocprof.core.compare.yardstick import NIGHTS_IN_A_ROW
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.window import History
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.timings import Series
 from airflow_rocprof.core.model.verdicts import Comparison, ShapeVerdict
 from airflow_rocprof.core.util.locations import name_of

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.compare.arrays import rounded_ns
 from airflow_rocprof.core.compare.causes import what_changed
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.kernels import of_kernels
 from airflow_rocprof.core.compare.paired_decisions import Decision, decide
 from airflow_rocprof.core.compare.paired_overall import overall_change
@@ -27,6 +26,7 @@ from airflow_rocprof.core.compare.pairs import (
 )
 from airflow_rocprof.core.history.kernels import pooled
 from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.pairing import Pairing
 from airflow_rocprof.core.model.shapes import Shape

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.paired import compare_paired
 from airflow_rocprof.core.compare.pairs import AbTimings
 from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.pairing import Finding, Pairing, ReferenceCheck
 from airflow_rocprof.core.model.timings import Series, series_of
 from airflow_rocprof.core.model.verdicts import ShapeVerdict

@@ -8,9 +8,9 @@ import numpy as np
 from airflow_rocprof.core.compare.arrays import rounded_ns
 from airflow_rocprof.core.compare.baseline import Baseline
 from airflow_rocprof.core.compare.causes import what_changed
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.second_measurement import SecondMeasurement, second_measurements
 from airflow_rocprof.core.history.nights import Night
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.timings import Series
 from airflow_rocprof.core.model.verdicts import PLOTTED_SHAPES, ShapeVerdict
 

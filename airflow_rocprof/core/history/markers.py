@@ -4,8 +4,10 @@ from datetime import datetime
 from pathlib import Path
 
 from airflow_rocprof.core.model.kernel_file import KERNELS_FILE
-from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, read_measurements
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.util.checksums import checksum, file_checksum
+from airflow_rocprof.core.util.csv_table import any_has_rows
 from airflow_rocprof.core.util.documents import Document, read_document
 from airflow_rocprof.core.util.errors import InputError
 
@@ -54,6 +56,10 @@ def timings_checksum(night: Path) -> str:
 
 
 def _timings_file(folder: Path) -> Path:
-    """An application's measurements are always the same: none."""
-    is_application = (folder / KERNELS_FILE).exists() and not read_measurements(folder)
-    return folder / (KERNELS_FILE if is_application else MEASUREMENTS_FILE)
+    """An application's measurements are always the same: none. A manifest has its databases' checksums."""
+    of_kernels = [file for name in (KERNELS_FILE, MANIFEST_FILE) if (file := folder / name).exists()]
+    return (
+        of_kernels[0]
+        if of_kernels and not any_has_rows([folder / MEASUREMENTS_FILE])
+        else folder / MEASUREMENTS_FILE
+    )

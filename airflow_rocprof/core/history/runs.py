@@ -16,6 +16,7 @@ from airflow_rocprof.core.history.sources import (
     source_at,
 )
 from airflow_rocprof.core.history.window import History, read_history
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.device import DeviceKind
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, Manifest
 from airflow_rocprof.core.model.measurements import read_measurements
@@ -50,7 +51,13 @@ def fetch_run(
 
 
 def fetch_history(
-    store: Store, baseline: Inputs, current: Night, *, own: Location, window: int, may_be_absent: bool = True
+    store: Store,
+    baseline: Inputs,
+    current: Night,
+    criteria: Criteria,
+    *,
+    own: Location,
+    may_be_absent: bool = True,
 ) -> History:
     """The nights in ``baseline`` that a run is held against.
 
@@ -64,7 +71,7 @@ def fetch_history(
     past = oldest_first(
         [each for each in sources if each.location in named or _is_past(each, itself)], itself
     )
-    history = read_history(current, past, window)
+    history = read_history(current, past, criteria)
     is_listed = any(source.location == itself.location for source in sources)
     joins = is_listed or any(_would_find(place, itself) for place in named)
     # A nightly must be able to go on after its only packages were damaged. Its verdicts say so.
@@ -79,7 +86,8 @@ def fetch_history(
         history,
         notes=[*current.notes, *history.notes],
         own=itself.location,
-        starts_here=joins and not past and not history.nights,
+        # A night that measured nothing has not started it.
+        starts_here=joins and not (history.nights or history.other_setups or history.notes),
     )
 
 

@@ -21,6 +21,7 @@ from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
+from airflow_rocprof.core.util.csv_table import any_has_rows
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.globbing import matches
 from airflow_rocprof.core.util.locations import (
@@ -91,6 +92,9 @@ def _download(store: Store, uri: str, marker: Path) -> Path:
         copy.mkdir()
         for name in wanted:
             store.fetch(join(uri, name)).rename(copy / name)
+        if KERNELS_FILE not in wanted and not any_has_rows(copy.glob(MEASUREMENTS_FILE)):
+            for name in (name for name in names if name.endswith(".db")):  # They have its only timings.
+                store.fetch(join(uri, name)).rename(copy / name)
     elif names and is_night_name(name_of(uri)):
         copy.mkdir()  # What is left of a package, which reading it will report.
     elif names:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from airflow_rocprof.core.history.markers import read_marker
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.sources import Source, read_source
+from airflow_rocprof.core.history.spot_check import was_faster_once
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.timings import Series, Setup
 from airflow_rocprof.core.util.errors import InputError
 
@@ -38,7 +40,8 @@ class _Window:
         self._trust_verdicts = trust_verdicts
         self._nights = 0
         self._judged_nights = 0
-        self._has_accepted_night = False
+        self.starts_anew = False
+        """True once no older night can have begun a regression that still stands."""
         self._good_nights: Counter[Series] = Counter()
         self._wanted: dict[Series, int] = {}
         self._accepted: set[Series] = set()
@@ -48,7 +51,7 @@ class _Window:
     def add(self, night: Night, measured: set[Series], absent: set[Series]) -> None:
         self._nights += 1
         self._judged_nights += night.exceptions is not None
-        self._has_accepted_night |= night.accepted
+        self.starts_anew |= night.accepted
         held_back = {
             series: entry
             for series, entry in (night.exceptions or {}).items()
@@ -65,9 +68,14 @@ class _Window:
             self.first_bad.pop(series, None)
 
     @property
+    def has_run_up(self) -> bool:
+        """Whether even the oldest night of the window has a whole window before it."""
+        return self._nights >= 2 * self._length
+
+    @property
     def full(self) -> bool:
         # Only the nights before it can tell whether a night without stored verdicts was a regression.
-        is_anchored = self._judged_nights >= self._length or self._has_accepted_night
+        is_anchored = self._judged_nights >= self._length or self.starts_anew
         if self._nights < self._length or not is_anchored:
             return False
         return all(
@@ -76,16 +84,22 @@ class _Window:
         )
 
 
-def read_history(current: Night, sources: Sequence[Source], window: int) -> History:
+def read_history(current: Night, sources: Sequence[Source], criteria: Criteria) -> History:
     """The nights of ``sources``, which come oldest first, that the verdicts on ``current`` depend on."""
-    windows = {setup: _Window(window, trust_verdicts=True) for setup in current.setups()}
+    windows = {setup: _Window(criteria.window, trust_verdicts=True) for setup in current.setups()}
     shapes = {*(series.shape for series in current.timings), *(current.missing or ())}
     history = History()
-    reach_back_to = len(sources)
+    reach_back_to, is_spot_checked = len(sources), False
     for place in reversed(range(len(sources))):
+        unfilled = [each for each in windows.values() if not each.full]
+        if unfilled and not is_spot_checked and all(each.has_run_up for each in unfilled):
+            is_spot_checked = True
+            if not _older_nights_matter(current, history.nights, sources[: place + 1], criteria):
+                for each in unfilled:
+                    each.starts_anew = True
         has_enough = all(each.full for each in windows.values())
         if not windows:  # Tonight has no timings, and the history only says what is missing.
-            has_enough = len(history.nights) >= window
+            has_enough = len(history.nights) >= criteria.window
         if has_enough and place < reach_back_to:
             first_bad = {series: name for each in windows.values() for series, name in each.first_bad.items()}
             if (accepted := _late_acceptance(sources, place, first_bad)) is None:
@@ -103,6 +117,19 @@ def read_history(current: Night, sources: Sequence[Source], window: int) -> Hist
             history.nights.append(night)
     history.nights.reverse()
     return history
+
+
+def _older_nights_matter(
+    current: Night, newest_first: Sequence[Night], older: Sequence[Source], criteria: Criteria
+) -> bool:
+    accepted = {series for night in newest_first for series in night.accepted_series()}
+    return was_faster_once(
+        current.timings.keys() - accepted,
+        newest_first[: criteria.window],
+        older,
+        lambda source: _read_or_skip(source, current, History()),
+        criteria.min_change,
+    )
 
 
 def _read_or_skip(source: Source, current: Night, history: History) -> Night | None:

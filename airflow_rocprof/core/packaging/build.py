@@ -165,7 +165,8 @@ def _write(draft: Path, out: Path, contents: Contents, manifest: Manifest, optio
         manifest.databases = list(databases)
         write_index(draft, manifest.databases)
         contents.write(draft)
-        contents.write_kernels(draft, list(databases.values()))
+        of_kernels = bool(manifest.comparison and manifest.comparison.of == "kernels")
+        contents.write_kernels(draft, list(databases.values()), are_judged=of_kernels)
         if (tuning := manifest.comparison and manifest.comparison.tuning) and tuning.text:
             (draft / TUNING_FILE).write_text(tuning.text, encoding="utf-8")
         _write_report(draft, out.name, manifest, databases)

@@ -84,8 +84,11 @@ class Contents:
         if (package / tensile.DATA_FOLDER).is_dir() and not (package / tensile.LOGIC_CONFIG).exists():
             tensile.write_logic_config(package)
 
-    def write_kernels(self, package: Path, databases: Sequence[Path]) -> None:
-        """A shard's own file also knows each kernel's command, build and round, which no database does."""
+    def write_kernels(self, package: Path, databases: Sequence[Path], *, are_judged: bool) -> None:
+        """A shard's own file also knows each kernel's command, build and round, which no database does.
+
+        A sweep has far more kernels than shapes, so databases are read only if the kernels ``are_judged``.
+        """
         first = [shard for shard in self.shards if not shard.record.recheck]
         with_file = [shard for shard in first if KERNELS_FILE in shard.files]
         try:
@@ -96,7 +99,7 @@ class Contents:
                     for row in read_kernel_file(shard.files[KERNELS_FILE].parent)
                 ]
             else:
-                kernels = kernel_times(databases)
+                kernels = kernel_times(databases) if are_judged else []
         except InputError as error:  # A schema that is too new for us must not cost the package.
             log.warning("The package has no %s: %s", KERNELS_FILE, error)
             return

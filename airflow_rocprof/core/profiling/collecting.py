@@ -89,7 +89,7 @@ def describe_turns(
     log_file = first.job.log_file
     databases = [path for turn in turns for path in turn.databases.sound]
     kernels = {row.kernel for turn in turns for row in turn.measurements if row.kernel}
-    if not first.planned:
+    if not first.planned and not kernels:
         kernels |= {row.kernel for turn in turns for row in turn.kernels}
     missing = {entry.shape: entry for turn in reversed(turns) for entry in turn.missing}
     builds = [replace(build, versions=_versions(turns, place)) for place, build in enumerate(builds)]

@@ -9,10 +9,10 @@ from typing import Self
 from msgspec.structs import replace
 
 from airflow_rocprof.core.ab.stored import planned_shards
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.paired import compare_paired
 from airflow_rocprof.core.compare.pairs import AbTimings
 from airflow_rocprof.core.history.runs import fetch_run
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import Measurement, read_measurements
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, BuildRecord, ShardResult

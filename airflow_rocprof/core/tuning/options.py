@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from airflow_rocprof.core.ab.options import AbOptions
-from airflow_rocprof.core.compare.criteria import DEFAULT_MIN_CHANGE
+from airflow_rocprof.core.model.criteria import DEFAULT_MIN_CHANGE
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.options import option
 

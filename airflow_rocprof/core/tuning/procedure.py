@@ -9,9 +9,9 @@ from pathlib import Path
 from time import monotonic
 
 from airflow_rocprof.core.ab.schedule import Rounds, turns_of
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.paired import compare_paired
 from airflow_rocprof.core.compare.pairs import AbTimings
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.timings import nightly_timings
 from airflow_rocprof.core.model.tuning import OVERRIDE_VARIABLE, SEARCH_VARIABLE, TUNING_FILE

@@ -1,8 +1,8 @@
 from msgspec.structs import replace
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import compare
 from airflow_rocprof.core.history.window import History
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.shard_result import KernelResources
 from tests.nights import night, places, rows, shard_result
 

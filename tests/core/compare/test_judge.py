@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import compare
 from airflow_rocprof.core.history.window import History
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shapes import Shape
 from airflow_rocprof.core.model.verdicts import PLOTTED_SHAPES

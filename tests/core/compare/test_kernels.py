@@ -16,14 +16,12 @@ from airflow_rocprof.core.ab.options import AbOptions
 from airflow_rocprof.core.ab.running import judge_ab, measure_ab
 from airflow_rocprof.core.history.nights import read_night
 from airflow_rocprof.core.model.build import Build
-from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.packaging.build import build_package
 from airflow_rocprof.core.profiling.request import ProfileRequest
 from airflow_rocprof.core.report.history.overall import overall_times
 from airflow_rocprof.core.report.history.selection import Selection
 from airflow_rocprof.core.report.history.trends import read_trends
 from airflow_rocprof.core.rocpd.kernel_times import kernel_times
-from airflow_rocprof.core.util.documents import read_document, write_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
 from tests.memory_store import attach_empty_store
@@ -51,13 +49,6 @@ def command(capsys):
 
 def night(folder, name, kernels):
     return build_package([make_profile(folder / f"{name}.db", kernels)], folder / "history" / name)[0]
-
-
-def as_of_the_first_release(package):
-    (package / "kernels.json").unlink()
-    manifest = read_document(Manifest, package / "manifest.json")
-    del manifest.checksums["kernels.json"]
-    write_document(manifest, package / "manifest.json")
 
 
 def application(node, name, **commands):
@@ -199,12 +190,11 @@ def test_times_under_counters_are_not_held_against_a_plain_trace(tmp_path, comma
     assert "with kernel-trace+counters. Before: " in command("compare", counted, "--baseline", plain)
 
 
-def test_a_store_gives_the_kernels_history_and_names_a_package_without_the_file(tmp_path, monkeypatch):
+def test_a_store_gives_the_kernels_history(tmp_path, monkeypatch):
     from airflow_rocprof.storage.objects import open_store
 
     night(tmp_path, "1", {"a": [100]})
     night(tmp_path, "2", {"a": [100]})
-    as_of_the_first_release(night(tmp_path, "3", {"a": [100]}))
     root = attach_empty_store(monkeypatch)
     objects, key = open_store(root)
     objects.put(str(tmp_path / "history"), f"{key}/train", recursive=True)
@@ -213,21 +203,18 @@ def test_a_store_gives_the_kernels_history_and_names_a_package_without_the_file(
         trends = read_trends(store, f"{root}/train", Selection())
 
     assert [point.verdict for each in trends.nights for point in each.points] == ["new", "unchanged"]
-    assert f"{root}/train/3.rpdb has no kernels.json" in trends.notes[0]
 
 
-def test_either_the_small_file_or_the_databases_will_do(tmp_path):
-    new, old = night(tmp_path, "1", {"a": [100, 300]}), night(tmp_path, "2", {"a": [100, 300]})
-    for database in new.glob("*.db"):
+def test_an_applications_package_needs_no_database_for_its_kernels(node):
+    package = application(node, "1", train={"a": [100, 300]})
+    for database in package.glob("*.db"):
         database.unlink()
-    as_of_the_first_release(old)
 
-    assert [timing.ns for timing in read_night(new).timings.values()] == [200]
-    assert read_night(new).timings == read_night(old).timings
+    assert [timing.ns for timing in read_night(package).timings.values()] == [200]
 
 
-def test_a_changed_or_lost_file_of_kernels_is_refused(tmp_path):
-    file = night(tmp_path, "1", {"a": [100]}) / "kernels.json"
+def test_a_changed_or_lost_file_of_kernels_is_refused(node):
+    file = application(node, "1", train={"a": [100]}) / "kernels.json"
     file.write_text(file.read_text().replace("100", "900"))
 
     with pytest.raises(InputError, match=r"kernels\.json is damaged"):

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.paired import compare_paired
 from airflow_rocprof.core.compare.pairs import AbTimings
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import Measurement
 from tests.two_builds import shapes_of, simulate
 

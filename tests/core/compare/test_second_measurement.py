@@ -2,11 +2,11 @@
 
 import pytest
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import compare
 from airflow_rocprof.core.history.accepting import accept
 from airflow_rocprof.core.history.nights import read_night
 from airflow_rocprof.core.history.runs import fetch_history, fetch_rechecks
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.model.shard_result import BuildRecord, MissingShape
 from airflow_rocprof.core.util.documents import read_document, write_document
@@ -31,7 +31,7 @@ class Checked(Nightly):
         write_result(folder / "recheck_00", turns, builds=builds, card=1, **result)
         measurements, path = rows({0: first}, seed=day), self.folder / package_name(day)
         tonight = night(measurements)
-        history = fetch_history(LOCAL, self.folder, tonight, own=path, window=self.window)
+        history = fetch_history(LOCAL, self.folder, tonight, Criteria(window=self.window), own=path)
         comparison = compare(tonight, history, Criteria(window=self.window), fetch_rechecks(LOCAL, folder))
         self.packages.append(write_package(path, measurements, day=day, comparison=comparison))
         return comparison, comparison.verdicts[0]

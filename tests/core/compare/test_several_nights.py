@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.judge import compare, replay
 from airflow_rocprof.core.history.accepting import accept
 from airflow_rocprof.core.history.runs import fetch_history
 from airflow_rocprof.core.history.window import History
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import Measurement, write_measurements
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.util.store import LOCAL
@@ -129,13 +129,13 @@ def test_a_standing_regression_needs_no_more_nights_read_and_yet_sees_a_late_acc
     for factors in [{}] * 3 + [slow := {0: 1.3, 1: 1.3}] * 9:
         nightly.run(factors)
 
-    assert len(fetch_history(LOCAL, tmp_path, night(rows()), own="x", window=3).nights) == 3
+    assert len(fetch_history(LOCAL, tmp_path, night(rows()), Criteria(window=3), own="x").nights) == 3
     accept(LOCAL, nightly.packages[4], shapes=["m=64"])
     for _ in range(5):
         comparison = nightly.run(slow)
         assert places(comparison, "regressed") == [1]
     assert comparison.verdicts[1].first_bad.name == package_name(3)
-    assert len(fetch_history(LOCAL, tmp_path, night(rows()), own="x", window=3).nights) == 3
+    assert len(fetch_history(LOCAL, tmp_path, night(rows()), Criteria(window=3), own="x").nights) == 3
     for package in nightly.packages[:-1]:
         shutil.rmtree(package)
     assert nightly.run(slow).verdicts[1].last_good.name == package_name(2)

@@ -12,6 +12,8 @@ from airflow_rocprof.core.model.measurements import write_measurements
 from airflow_rocprof.core.model.pairing import Pairing
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.verdicts import Comparison
+from airflow_rocprof.core.report.history.selection import Selection
+from airflow_rocprof.core.report.history.trends import read_trends
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
 from tests.nights import SHAPES, START, Nightly, compare_files, places, rows, write_package, write_result
@@ -103,6 +105,16 @@ def test_a_strict_nightly_starts_green_and_is_red_once_after_a_change_of_setup(t
         None,
     ]
     assert changed.message().startswith("NOT COMPARED: 12 of 12 shapes. Nothing is comparable: the device")
+
+
+def test_a_night_that_measured_nothing_does_not_start_the_history(tmp_path):
+    nightly = Nightly(tmp_path, strict=True)
+    assert not nightly.run(missing=SHAPES).passed
+
+    assert nightly.run().passed
+    trends = read_trends(LOCAL, tmp_path, Selection())
+    assert len(trends.subjects) == len(SHAPES)
+    assert [{point.verdict for point in each.points} for each in trends.nights] == [{"missing"}, {"new"}]
 
 
 def test_a_strict_nightly_goes_on_after_its_only_package_was_damaged(tmp_path):

@@ -9,6 +9,7 @@ from airflow_rocprof.core.history.accepting import accept
 from airflow_rocprof.core.history.retention import needed_by_baseline
 from airflow_rocprof.core.history.runs import fetch_history, fetch_run
 from airflow_rocprof.core.history.sources import earlier_packages
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import write_measurements
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.util.errors import InputError
@@ -80,7 +81,7 @@ def test_a_cleared_run_reads_the_window_before_it_and_little_else(nightly, publi
     folder = publish(nightly.folder)
 
     history = fetch_history(
-        workspace, join(folder, pattern), night(rows()), own=join(folder, package_name(4)), window=2
+        workspace, join(folder, pattern), night(rows()), Criteria(window=2), own=join(folder, package_name(4))
     )
 
     assert [list(each.timings.values()) for each in history.nights] == [rows(seed=2), rows(seed=3)]
@@ -95,9 +96,9 @@ def test_a_cleared_run_reads_the_window_before_it_and_little_else(nightly, publi
 def test_a_history_may_not_exist_yet_but_a_named_package_must(nightly, publish, workspace):
     folder, current = publish(nightly.folder), night(rows())
 
-    assert fetch_history(workspace, join(folder, "new"), current, own="x", window=2).nights == []
+    assert fetch_history(workspace, join(folder, "new"), current, Criteria(window=2), own="x").nights == []
     with pytest.raises(InputError, match=r"typo\.rpdb does not exist"):
-        fetch_history(workspace, [join(folder, "typo.rpdb")], current, own="x", window=2)
+        fetch_history(workspace, [join(folder, "typo.rpdb")], current, Criteria(window=2), own="x")
 
 
 def test_a_run_is_a_package_a_csv_or_shard_results(nightly, publish, workspace):
@@ -122,7 +123,7 @@ def test_a_results_root_and_its_patterns_give_the_same_history_anywhere(
         nightly.run()
 
     history = fetch_history(
-        workspace, join(publish(tmp_path / "root"), pattern), night(rows()), own="x", window=5
+        workspace, join(publish(tmp_path / "root"), pattern), night(rows()), Criteria(window=5), own="x"
     )
 
     assert [list(each.timings.values()) for each in history.nights] == [rows(seed=0), rows(seed=1)]
@@ -133,6 +134,6 @@ def test_dated_runs_of_shard_results_and_their_markers_are_read_anywhere(tmp_pat
         write_result(tmp_path / "past" / f"day{day}" / "gemms_00", rows(seed=day))
     accept(LOCAL, tmp_path / "past" / "day2")
 
-    history = fetch_history(workspace, publish(tmp_path / "past"), night(rows()), own="x", window=5)
+    history = fetch_history(workspace, publish(tmp_path / "past"), night(rows()), Criteria(window=5), own="x")
 
     assert [(each.label.name, each.accepted) for each in history.nights] == [("day1", False), ("day2", True)]

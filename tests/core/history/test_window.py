@@ -4,11 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from airflow_rocprof.core.history.accepting import accept
+from airflow_rocprof.core.history.runs import fetch_history
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.measurements import write_measurements
 from airflow_rocprof.core.model.plan import BenchmarkInfo
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
-from tests.nights import SHAPES, Nightly, compare_files, places, rows, write_package, write_result
+from tests.nights import SHAPES, Nightly, compare_files, night, places, rows, write_package, write_result
 
 SLOW = {0: 1.3}
 
@@ -144,6 +146,43 @@ def test_bare_csvs_keep_a_lasting_regression_out_as_well(tmp_path, good_nights):
     assert places(compare_files(last, *earlier, window=4), "regressed") == [0]
     accept(LOCAL, earlier[-1])
     assert compare_files(last, *earlier, window=4).passed
+
+
+def nights_read(folder):
+    return len(fetch_history(LOCAL, folder, night(rows()), Criteria(window=10), own="x").nights)
+
+
+def test_of_many_quiet_csvs_only_two_windows_are_judged(tmp_path):
+    write_csvs(tmp_path, [{}] * 100)
+
+    assert nights_read(tmp_path) == 20
+
+
+@pytest.mark.parametrize("first_slow", [1, 7, 40, 75, 85, 95])
+def test_a_regression_stands_wherever_in_many_csvs_it_began(tmp_path, first_slow):
+    *earlier, last = write_csvs(tmp_path, [{}] * first_slow + [SLOW] * (101 - first_slow))
+
+    (entry,) = compare_files(last, *earlier, window=10).ranked("regressed")
+
+    assert (entry.shape, entry.first_bad.name) == (SHAPES[0], f"night{first_slow}.csv")
+
+
+@pytest.mark.parametrize("shapes", [(), [str(SHAPES[0])]])
+def test_an_accepted_step_is_no_reason_to_read_many_csvs(tmp_path, shapes):
+    paths = write_csvs(tmp_path, [{}] * 20 + [SLOW] * 80)
+    accept(LOCAL, paths[23], shapes=shapes)
+    assert nights_read(tmp_path) == 20
+
+    write_measurements(rows(SLOW, seed=1000), paths[23])  # The acceptance lapses.
+    assert nights_read(tmp_path) == 100
+
+
+def test_a_shape_that_comes_back_finds_its_old_csvs(tmp_path):
+    *earlier, last = write_csvs(tmp_path, [{}] * 100 + [SLOW])
+    for path in earlier[50:]:
+        write_measurements(rows(seed=path.name)[1:], path)
+
+    assert places(compare_files(last, *earlier, window=10), "regressed") == [0]
 
 
 def test_csvs_go_by_the_numbers_in_their_names_unless_they_are_given_in_another_order(tmp_path):

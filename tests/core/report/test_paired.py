@@ -1,8 +1,8 @@
 from datetime import UTC, datetime
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.compare.paired import compare_paired
 from airflow_rocprof.core.compare.pairs import AbTimings
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shard_result import BuildRecord

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from airflow_rocprof.core.compare.criteria import Criteria
 from airflow_rocprof.core.history.nights import Night
 from airflow_rocprof.core.history.sources import (
     REQUESTS_AT_ONCE,
@@ -19,6 +18,7 @@ from airflow_rocprof.core.history.sources import (
     oldest_first,
     read_source,
 )
+from airflow_rocprof.core.model.criteria import Criteria
 from airflow_rocprof.core.model.shapes import Subjects
 from airflow_rocprof.core.model.timings import Series, series_of
 from airflow_rocprof.core.model.verdicts import Comparison, NightLabel, ShapeVerdict
@@ -80,14 +80,23 @@ def read_trends(store: Store, history: Location, selection: Selection) -> Trends
     chosen = _chosen(sources, selection, notes)
     subjects = _Subjects(selection)
     nights: dict[Source, TrendNight] = {}
-    unjudged = []
+    unjudged, unmeasured = [], []
     for source, night in _readable(chosen, selection.of, notes):
         label = replace(night.label, time=_time_of(source))
-        nights[source] = TrendNight(label, night.accepted, subjects.points_of(night, night.verdicts))
+        nights[source] = TrendNight(label, night.accepted, [])
         if night.exceptions is None:
             unjudged.append(source)
+        elif night.timings:
+            nights[source].points = subjects.points_of(night, night.verdicts)
+        else:
+            unmeasured.append((source, night))
     for source, night, comparison in _judged_now(unjudged, sources, selection.of):
-        nights[source].points = subjects.points_of(night, comparison.verdicts)
+        if night.timings:
+            nights[source].points = subjects.points_of(night, comparison.verdicts)
+        else:
+            unmeasured.append((source, night.with_verdicts(comparison.verdicts)))
+    for source, night in unmeasured:
+        nights[source].points = subjects.points_of(night, subjects.with_known_setups(night.verdicts))
     if not subjects.found:
         ending = "" if selection == Selection(of=selection.of) else " that passes the filters"
         raise InputError(" ".join([f"{history} holds no timing{ending}.", *notes[:_NOTES_IN_AN_ERROR]]))
@@ -169,6 +178,11 @@ class _Subjects:
                 if entry.first_bad and not entry.standing:
                     point.first_bad = entry.first_bad.name
         return list(points.values())
+
+    def with_known_setups(self, verdicts: Sequence[ShapeVerdict]) -> list[ShapeVerdict]:
+        """A night that measured nothing knows no device, and would list every shape a second time."""
+        setups = {series.shape: asdict(series.setup) for series in self.found}
+        return [replace(entry, **setups.get(entry.shape, {})) for entry in verdicts]
 
     def _place_of(self, series: Series) -> int | None:
         try:

@@ -106,9 +106,10 @@ function listSteps() {
   for (const [night, found] of [...stepsByNight].reverse()) {
     const [largest] = largestFirst(found);
     const slower = found.filter((step) => step.change > 0).length;
+    const before = timesOf(largest.subject).slice(0, night).findLastIndex(Boolean);
     const cells = [
       [titles[night]],
-      [night ? buildOf(night - 1) : "", "name"],
+      [before < 0 ? "" : buildOf(before), "name"],
       [buildOf(night), "name"],
       [slower || "", "number toned regressed"],
       [found.length - slower || "", "number toned improved"],
