@@ -43,7 +43,7 @@ def ab_group(
     :param builds: Further builds that the trigger form offers, if the group has a ``form``. (templated)
     :param max_rounds: The most rounds. A shape that is still undecided then is ``noisy``.
     :param regression_args: Further arguments of ``AbVerdictOperator``, such as ``min_change``.
-    :param group_args: Any other argument of ``benchmark_group``, but for ``build`` and ``labels``.
+    :param group_args: Any other argument of ``benchmark_group``, but for ``build`` and ``reference``.
     """
     if "build" in {**group_args, **(group_args.get("profile_args") or {})}:
         raise ValueError("An A/B takes its builds as a and b, not as build.")

@@ -33,6 +33,7 @@ def question_group(
     device_count: int | None = None,
     queues: Mapping[str, int] | None = None,
     profiler: str | None = None,
+    labels: Arguments | None = None,
     form: TriggerForm | None = None,
     wait_args: Arguments | None = None,
     split_args: Arguments | None = None,
@@ -52,7 +53,7 @@ def question_group(
     stages = StageArguments(
         wait=wait_args,
         split=split_args or {},
-        profile=profile_args or {},
+        profile={**(profile_args or {}), **({} if labels is None else {"labels": labels})},
         package=package_args or {},
         application=application,
     )

@@ -67,8 +67,7 @@ def benchmark_group(
         raise ValueError(f"Give {min(misplaced)} to the group itself, not in profile_args.")
     if reference is not None and isinstance(benchmark, Application):
         raise ValueError("An application is not measured again, so it takes no reference. Use ab_dag.")
-    under_test = {"build": build_as_data(build), "labels": labels}
-    given = {name: value for name, value in under_test.items() if value is not None}
+    under_test = {} if build is None else {"build": build_as_data(build)}
     return question_group(
         Nightly(regression_args, build_as_data(reference)),
         benchmark,
@@ -79,10 +78,11 @@ def benchmark_group(
         device_count=device_count,
         queues=queues,
         profiler=profiler,
+        labels=labels,
         form=form,
         wait_args=wait_args,
         split_args=split_args,
-        profile_args={**(profile_args or {}), **given},
+        profile_args={**(profile_args or {}), **under_test},
         package_args=package_args,
         default_args=default_args,
     )

@@ -17,6 +17,13 @@ def test_it_is_the_nightly_graph_with_another_judge():
     assert not dag.params
 
 
+def test_labels_reach_the_package():
+    dag = ab_dag("ab", "list.csv", a="a.yaml", b="b.yaml", labels={"pr": "12"})
+
+    assert dag.get_task("rocprof.package").labels == {"pr": "12"}
+    assert dag.get_task("rocprof.profile").partial_kwargs["labels"] == {"pr": "12"}
+
+
 def test_retention_follows_the_package(monkeypatch):
     monkeypatch.setenv("AIRFLOW__ROCPROF__RETENTION_DAYS", "30")
 
