@@ -22,6 +22,7 @@ from airflow_rocprof.core.model.plan import Plan
 from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.model.verdicts import Comparison
 from airflow_rocprof.core.packaging.build import build_package
+from airflow_rocprof.core.tuning.outcome import ShardOutcome
 from airflow_rocprof.core.util.documents import read_document
 from tests.support import cli
 
@@ -35,6 +36,7 @@ DOCUMENTS = {
     "ab/verdicts.json": Comparison,
     "bisection.json": Bisection,
     "tuning/verdicts.json": Comparison,
+    "tuning/tuning.json": ShardOutcome,
     "train.rpdb/manifest.json": Manifest,
 }
 
