@@ -35,6 +35,10 @@ class Answer(NamedTuple):
     def summary(self) -> str:
         return " ".join(self.text.split())[-400:] or f"exit status {self.status}"
 
+    @property
+    def last_line(self) -> str:
+        return self.text.strip().rpartition("\n")[2]
+
 
 @dataclass(frozen=True)
 class Tools:

@@ -5,6 +5,8 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import psutil
 import pytest
@@ -136,13 +138,20 @@ def test_the_profiler_and_the_program_run_inside(node, profiler, shard):
     assert result.versions[profiler]
 
 
-def test_the_gemm_workload_needs_none_of_our_files_inside(node):
-    hidden = ("--tmpfs", ROOT / "airflow_rocprof")
+def test_the_gemm_workload_needs_numpy_inside_and_nothing_else_of_ours(node):
+    libraries = Path(sysconfig.get_path("platlib"))
+    hidden = ("--tmpfs", ROOT / "airflow_rocprof", "--tmpfs", libraries)
+    numpy = [word for path in libraries.glob("numpy*") for word in ("--ro-bind", path, path)]
 
-    build = Build(launcher=bwrap(*HOSTS_FILES, *hidden))
-    result = node.profile(node.write("list.csv", LIST), devices="cpu", build=build)
+    def run(*words):
+        build = Build(launcher=bwrap(*HOSTS_FILES, *words))
+        return node.profile(node.write("list.csv", LIST), devices="cpu", build=build)
+
+    result = run(*hidden, *numpy)
 
     assert (result.status, result.measured_shapes) == ("complete", 1)
+    with pytest.raises(SetupError, match=r"(?s)cannot import NumPy.*Install it in the image"):
+        run(*hidden)
 
 
 def test_what_is_only_outside_is_not_found(host, tmp_path):

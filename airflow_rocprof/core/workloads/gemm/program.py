@@ -1,6 +1,6 @@
 """Times each product of a request, and appends one JSON line per product to a file.
 
-A script. On a GPU it runs under the user's interpreter, so it needs only PyTorch and Python 3.8.
+A script. It may run under the user's interpreter, so it needs only Python 3.8, and NumPy or PyTorch.
 """
 
 from __future__ import annotations
@@ -51,9 +51,8 @@ class Cpu:
         self.generator = numpy.random.default_rng(0)
 
     def free_bytes(self) -> int:
-        import psutil
-
-        free = int(psutil.virtual_memory().available)
+        kib = Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
+        free = int(kib) * 1024
         for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
             with suppress(OSError, ValueError):  # No such cgroup, or "max".
                 free = min(free, int(Path(limit).read_text()))

@@ -49,21 +49,7 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name = "gemm"
 
     def check(self, kind: DeviceKind, tools: Tools, *, recorded_by: str) -> list[Problem]:
-        if kind == "cpu":
-            tools.find(tools.python)
-            return []
-        fix = "Set [rocprof] torch_python to an interpreter that has PyTorch's ROCm build."
-        if not tools.settings.torch_python:
-            return [Problem("The gemm workload needs PyTorch to run on a GPU.", fix)]
-        if not (python := tools.find(tools.settings.torch_python)):
-            return [Problem(f"The interpreter {tools.settings.torch_python} was not found.", fix)]
-        answer = tools.ask([python, "-c", _GPU_BUILD])
-        if answer.status:
-            cause = answer.text.strip().rpartition("\n")[2]
-            return [Problem(f"{python} cannot import PyTorch: {cause}.", fix)]
-        return (
-            [] if "True" in answer.text.split() else [Problem(f"{python} has a CPU build of PyTorch.", fix)]
-        )
+        return _numpy_problems(tools) if kind == "cpu" else _torch_problems(tools)
 
     def dispatches(self, benchmark: Benchmark) -> int | None:
         return len(benchmark.shapes()) * (self.repeats + _DISPATCHES_BESIDE_TIMINGS)
@@ -101,6 +87,26 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             output.databases.append(database := job.out_dir / "gemm_results.db")
             write_database(database, dispatches, job.device, pid=process.pid, command=self.name)
         return output
+
+
+def _numpy_problems(tools: Tools) -> list[Problem]:
+    """The worker has NumPy, but an image may not."""
+    python = tools.find(tools.python) or tools.python
+    if tools.launcher and (answer := tools.ask([python, "-c", "import numpy"])).status:
+        return [Problem(f"{python} cannot import NumPy: {answer.last_line}.", "Install it in the image.")]
+    return []
+
+
+def _torch_problems(tools: Tools) -> list[Problem]:
+    fix = "Set [rocprof] torch_python to an interpreter that has PyTorch's ROCm build."
+    if not tools.settings.torch_python:
+        return [Problem("The gemm workload needs PyTorch to run on a GPU.", fix)]
+    if not (python := tools.find(tools.settings.torch_python)):
+        return [Problem(f"The interpreter {tools.settings.torch_python} was not found.", fix)]
+    answer = tools.ask([python, "-c", _GPU_BUILD])
+    if answer.status:
+        return [Problem(f"{python} cannot import PyTorch: {answer.last_line}.", fix)]
+    return [] if "True" in answer.text.split() else [Problem(f"{python} has a CPU build of PyTorch.", fix)]
 
 
 def _interpreter(job: Job) -> str:
