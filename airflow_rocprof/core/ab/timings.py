@@ -134,7 +134,7 @@ def open_ab(
     run = _open_rounds(store, location, plan_dir, of)
     if not (run.rows or run.shards or run.missing or plan_dir):
         raise InputError(f"{location} has no timings.")
-    builds = _builds(run) or [BuildRecord(name="A"), BuildRecord(name="B")]
+    builds = run.builds() or [BuildRecord(name="A"), BuildRecord(name="B")]
     if len(builds) != 2:
         raise InputError(f"{location} is no A/B: it needs two builds, and has {_listed(builds)}.")
     if run.rows and not run.shards:
@@ -147,7 +147,7 @@ def open_two(store: Store, a: Location, b: Location, of: Subjects | None = None)
     first = _open_rounds(store, a, None, of)
     second, builds = _open_rounds(store, b, None, first.of), []
     for location, run in ((a, first), (b, second)):
-        if len(found := _builds(run)) > 1:
+        if len(found := run.builds()) > 1:
             raise InputError(
                 f"{location} has {_listed(found)}. Give each build its own file, or give one file with "
                 "both and no baseline."
@@ -176,14 +176,6 @@ def _open_rounds(store: Store, location: Location, plan_dir: Location | None, of
             "the same number for the turns of the two builds that belong together."
         )
     return run
-
-
-def _builds(run: Run) -> list[BuildRecord]:
-    """In the order in which they were given, or else in that of their first rows."""
-    # A shard that failed early may not know its builds' versions yet.
-    if results := sorted(run.shards.values(), key=lambda result: bool(result.error)):
-        return results[0].builds or [BuildRecord()]
-    return [BuildRecord(name=name) for name in dict.fromkeys(row.build for row in run.rows)]
 
 
 def _a_then_b(builds: list[BuildRecord], rows: Iterable[Timing], location: Location) -> list[BuildRecord]:

@@ -37,12 +37,8 @@ def describe_night(comparison: NightResult, night: Run, earlier: Iterable[Run]) 
     before = (named or candidates or [Run(timings={})])[-1]
     describe_shapes(comparison, before.timings.values(), night.timings.values())
     if comparison.reproducible():
-        comparison.slowed_between = _build_of(before), _build_of(night)
-
-
-def _build_of(night: Run) -> BuildRecord:
-    results = sorted(night.shards.values(), key=lambda result: bool(result.error))
-    return next((build for result in results for build in result.builds), BuildRecord())
+        old, new = (next(iter(run.builds()), BuildRecord()) for run in (before, night))
+        comparison.slowed_between = old, new
 
 
 def _bench_run(timing: Measurement, otherwise: str = "") -> BenchRun | None:

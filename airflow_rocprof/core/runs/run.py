@@ -22,7 +22,7 @@ from airflow_rocprof.core.model.measurements import (
     read_kernel_file,
     read_measurements,
 )
-from airflow_rocprof.core.model.shard_result import RESULT_FILE, MissingShape, ShardResult
+from airflow_rocprof.core.model.shard_result import RESULT_FILE, BuildRecord, MissingShape, ShardResult
 from airflow_rocprof.core.model.subjects import Subject, Subjects
 from airflow_rocprof.core.model.timings import (
     CommandTime,
@@ -86,6 +86,14 @@ class Run:
             for entry in self.comparison.verdicts
             if entry.verdict in ("regressed", "improved", "missing") or entry.is_machine_slower
         }
+
+    def builds(self) -> list[BuildRecord]:
+        """In the order in which they were given, or else in that of their first rows."""
+        # A shard that failed early may not know its builds' versions yet.
+        for result in sorted(self.shards.values(), key=lambda result: bool(result.error)):
+            if result.builds:
+                return result.builds
+        return [BuildRecord(name=name) for name in dict.fromkeys(row.build for row in self.rows)]
 
     def setups(self) -> list[Setup]:
         """The most used first."""
