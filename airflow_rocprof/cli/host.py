@@ -103,7 +103,8 @@ def do_doctor(arguments: argparse.Namespace) -> int:
     problems = checkup.problems + ([_NO_WORKLOAD] if arguments.smoke and not checkup.workloads else [])
     for number, problem in enumerate(problems, 1):
         print(
-            f"\nProblem {number} of {len(problems)}: {problem.cause}\n  Fix: {problem.fix}", file=sys.stderr
+            f"\nProblem {number} of {len(problems)}: {problem.cause}\n  Fix: {problem.advice}",
+            file=sys.stderr,
         )
     if arguments.smoke and checkup.can_profile and checkup.workloads:
         with watching(verbose=arguments.verbose) as observer:

@@ -114,7 +114,7 @@ def check(
     """Raise ``SetupError`` with all that would keep these requests from running on this host."""
     setups = (ShardSetup.of(request, settings, builds, benchmark) for request in requests)
     if problems := dict.fromkeys(problem for setup in setups for problem in host_problems(setup)):
-        raise SetupError("\n".join(map(str, problems)))
+        raise SetupError.of(problems)
 
 
 @dataclass(frozen=True)

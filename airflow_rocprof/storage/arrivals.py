@@ -72,7 +72,7 @@ def _examine(location: str, files: list[str]) -> str:
         try:
             require_whole(path)
         except InputError as error:
-            return str(error).replace(str(path), location)
+            return str(error)
     return ""
 
 

@@ -16,7 +16,6 @@ from airflow_rocprof._airflow_compat import (
     AirflowTaskTimeout,
     conf,
 )
-from airflow_rocprof.core.devices.discover import TRY_CPU
 from airflow_rocprof.core.model.manifest import TaskFailure
 from airflow_rocprof.core.model.settings import SECTION, Settings
 from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError, cause_of
@@ -42,16 +41,14 @@ def load_settings() -> Settings:
 @contextmanager
 def task_workspace(context: Context) -> Iterator[Workspace]:
     """A scratch folder for the block. Errors that another try cannot mend fail the task at once."""
-    workspace = None
     try:
         settings = load_settings()
         with scratch_folder(settings.scratch_root) as scratch:
-            yield (workspace := Workspace(settings, scratch))
+            yield Workspace(settings, scratch)
     except (AirflowSkipException, AirflowRescheduleException):
         raise
     except (Exception, AirflowTaskTimeout) as error:
-        cause = str(error) if isinstance(error, AirflowFailException) else cause_of(error)
-        cause = leave_cause(context, workspace.in_users_terms(cause) if workspace else cause)
+        cause = leave_cause(context, _cause(context, error))
         if isinstance(error, RocprofError) and error.shard:
             context["ti"].xcom_push(_FAILED_SHARD_KEY, error.shard)
         if isinstance(error, InputError | SetupError):
@@ -63,12 +60,17 @@ def leave_cause(context: Context, cause: str) -> str:
     """Put why a task fails where users look. Airflow shows an exception as one long line, so log it too."""
     # XCom is JSON, which cannot hold the stray bytes of a file's name.
     text = cause.encode(errors="backslashreplace").decode()
-    if TRY_CPU in text and not _offers_cpu(context):
-        text = text.replace(f" {TRY_CPU}", "")
     for line in text.splitlines()[:_LINES_LOGGED]:
         log.error("%s", line)
     context["ti"].xcom_push(ERROR_KEY, text)
     return text
+
+
+def _cause(context: Context, error: BaseException) -> str:
+    problems = error.problems if isinstance(error, SetupError) else ()
+    if any(problem.suggests_cpu for problem in problems) and not _offers_cpu(context):
+        return str(SetupError.of(problem._replace(suggests_cpu=False) for problem in problems))
+    return str(error) if isinstance(error, AirflowFailException) else cause_of(error)
 
 
 def _offers_cpu(context: Context) -> bool:
@@ -116,7 +118,7 @@ def trying_other_hosts(context: Context, *, costs_a_try: bool) -> Iterator[None]
     try:
         yield
     except SetupError as error:
-        cause = f"On {platform.node()}: {error}"
+        cause = f"On {platform.node()}: {_cause(context, error)}"
         if costs_a_try and context["ti"].try_number <= 1:
             raise RocprofError(cause, shard=error.shard) from None
         if not _has_several_hosts():

@@ -11,7 +11,7 @@ from pathlib import Path
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.util.errors import RocprofError
 from airflow_rocprof.core.util.files import STAGING_PREFIX, checksum
-from airflow_rocprof.core.util.locations import Inputs, Location, flatten, local_path, name_of
+from airflow_rocprof.core.util.locations import Inputs, Location, flatten, folder_of_copies, local_path
 from airflow_rocprof.core.util.store import LOCAL, MARKERS
 from airflow_rocprof.storage import objects
 from airflow_rocprof.storage.claims import claimed
@@ -37,7 +37,10 @@ class Workspace:
     remove = staticmethod(objects.remove)
 
     def fetch(self, location: Location, only: Callable[[str], bool] = lambda name: True) -> Path:
-        return local_path(location) or mirror(Remote.parse(str(location)), self._new_folder(), only)
+        if local := local_path(location):
+            return local
+        remote = Remote.parse(str(location))
+        return mirror(remote, self._new_copy_of_bucket(remote), only)
 
     def fetch_inputs(self, inputs: Inputs) -> list[Path]:
         locations = flatten(inputs)
@@ -54,7 +57,12 @@ class Workspace:
         return self._copy_of_bucket(remote) / remote.path
 
     def draft(self, location: Location) -> Path:
-        return local_path(location) or self._new_folder() / name_of(location)
+        if local := local_path(location):
+            return local
+        remote = Remote.parse(str(location))
+        draft = self._new_copy_of_bucket(remote) / remote.path
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        return draft
 
     def publish(self, draft: Path, location: Location, *, replace_folder: bool = True) -> str:
         if local_path(location):
@@ -74,19 +82,13 @@ class Workspace:
     def exclusive(self, location: Location) -> AbstractContextManager[None]:
         return LOCAL.exclusive(location) if local_path(location) else claimed(Remote.parse(str(location)))
 
-    def in_users_terms(self, message: str) -> str:
-        """A message with the URIs of what it names, in place of the paths of their copies."""
-        for uri, copy in self._bucket_copies.items():
-            message = message.replace(str(copy), uri)
-        return message
-
     def _copy_of_bucket(self, remote: Remote) -> Path:
         if remote.bucket_uri not in self._bucket_copies:
-            self._bucket_copies[remote.bucket_uri] = self._new_folder()
+            self._bucket_copies[remote.bucket_uri] = self._new_copy_of_bucket(remote)
         return self._bucket_copies[remote.bucket_uri]
 
-    def _new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.scratch))
+    def _new_copy_of_bucket(self, remote: Remote) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch), folder_of_copies(remote.bucket_uri))
 
 
 def _upload(folder: Remote, sources: Mapping[str, Path]) -> None:

@@ -8,11 +8,13 @@ import pytest
 from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
+from airflow_rocprof.core.model.plan import Plan
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.runs.shards import fetch_results
-from airflow_rocprof.core.util.errors import RocprofError, SetupError
+from airflow_rocprof.core.util.documents import read_document
+from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
 from airflow_rocprof.core.util.files import lock_name
-from airflow_rocprof.core.util.locations import join, local_path
+from airflow_rocprof.core.util.locations import join, local_path, location_of
 from airflow_rocprof.storage import claims
 from airflow_rocprof.storage import remote as _remote
 from airflow_rocprof.storage.objects import exists, list_names, remove
@@ -281,3 +283,13 @@ def test_a_dead_writers_claim_runs_out(store, workspace, monkeypatch):
         pass
 
     assert list_names(ROOT) == []
+
+
+def test_an_error_names_the_stores_file_and_not_its_copy(workspace, tmp_path):
+    (damaged := tmp_path / "plan.json").write_text("{")
+    uri = workspace.publish(damaged, f"{ROOT}/a b/plan.json")
+
+    with pytest.raises(InputError, match=f"^{uri} is damaged"):
+        read_document(Plan, workspace.fetch(uri))
+    assert {location_of(workspace.place(uri)), location_of(workspace.draft(uri))} == {uri}
+    assert location_of(damaged) == str(damaged)

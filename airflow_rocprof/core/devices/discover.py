@@ -17,8 +17,6 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.process.environment import VISIBILITY_VARIABLES
 from airflow_rocprof.core.util.errors import Problem, SetupError
 
-TRY_CPU = "To try things out without a GPU, choose the device 'cpu'."
-
 
 def allocated(gpus: Sequence[Device], environment: Mapping[str, str]) -> list[Device]:
     """Apply the runtime's mask, then those of HIP and OpenCL, which count among what it lets through."""
@@ -55,7 +53,7 @@ def _matches(gpus: Sequence[Device], entry: str) -> Sequence[Device]:
 def select_devices(selection: DeviceSelection, settings: Settings) -> list[Device]:
     """The chosen devices. Never empty, and never a CPU in place of a GPU."""
     if problems := selection_problems(selection, settings):
-        raise SetupError("\n".join(map(str, problems)))
+        raise SetupError.of(problems)
     if selection.kind == "cpu":
         return _cpu_cores()
     gpus = usable_gpus(settings)
@@ -100,8 +98,8 @@ def access_problems(settings: Settings) -> list[Problem]:
     problems = []
     if (error := kfd.open_error(driver)) and error.errno != errno.EACCES:
         cause = f"No usable AMD GPU was found: the driver's {driver} does not open ({error.strerror})."
-        fix = f"Load the amdgpu driver, or give the container --device /dev/kfd. {TRY_CPU}"
-        problems.append(Problem(cause, fix))
+        fix = "Load the amdgpu driver, or give the container --device /dev/kfd."
+        problems.append(Problem(cause, fix, suggests_cpu=True))
     # The runtime skips a GPU that a container lacks, but stops at one whose file mode forbids it.
     files = [driver, *(kfd.render_node(gpu, sysroot) for gpu in kfd.listed_gpus(sysroot))]
     forbidden = [file for file in files if (error := kfd.open_error(file)) and error.errno == errno.EACCES]
@@ -163,8 +161,8 @@ def _why_no_gpu(sysroot: Path) -> Problem:
         cause = f"no render node in {sysroot / 'dev/dri'} opens"
         fix = "Give the container --device /dev/dri, or request a GPU from the cluster."
     else:
-        cause = f"{sysroot / kfd.NODES} lists none"
-        fix = f"Look for amdgpu in the kernel's log. {TRY_CPU}"
+        cause = f"No usable AMD GPU was found: {sysroot / kfd.NODES} lists none."
+        return Problem(cause, "Look for amdgpu in the kernel's log.", suggests_cpu=True)
     return Problem(f"No usable AMD GPU was found: {cause}.", fix)
 
 

@@ -82,7 +82,7 @@ def profile_shard(
         return finished
     result_folder.check_target(target)
     if problems:
-        raise SetupError("\n".join(map(str, problems)))
+        raise SetupError.of(problems)
     if request.command and (names := left_out(setup.builds[0].environment)):
         log.info(
             "Not passed to the command: %s. Name any that it needs in pass_env.", printable(" ".join(names))

@@ -22,6 +22,7 @@ from airflow_rocprof.core.util.csv_table import (
 )
 from airflow_rocprof.core.util.documents import Document, read_document, write_document
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 MEASUREMENTS_FILE = "measurements.csv"
 _REQUIRED = ("data_type", "transpose_a", "transpose_b", "m", "n", "batch", "k", "ns")
@@ -122,9 +123,9 @@ def read_measurements(path: Path) -> list[Measurement]:
         with path.open(newline="", encoding="utf-8-sig") as file:
             return [row for row in _read_rows(file, path) if is_valid_time(row.ns)]
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
+        raise InputError(f"{location_of(path)}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
+        raise InputError(f"{location_of(path)} is not UTF-8 text. Save it as CSV in UTF-8.") from error
 
 
 def _read_rows(lines: Iterator[str], path: Path) -> Iterator[Measurement]:

@@ -15,6 +15,7 @@ from airflow_rocprof.core.rocpd.inputs import INDEX_FILE, find_databases
 from airflow_rocprof.core.rocpd.layout import PROCESSES, read_layout
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import lock_holder
+from airflow_rocprof.core.util.locations import location_of
 
 _RESERVED_BYTE = 2**30 + 1
 """SQLite locks this byte of a database during a write transaction."""
@@ -44,7 +45,7 @@ def require_closed(path: Path, being_written: Container[str]) -> None:
     """Raise InputError if the database, or a file of the package, still has a writer."""
     for file in path.rglob("*") if path.is_dir() else [path]:
         if has_writer(file, being_written):
-            raise InputError(f"{file} is open for writing.")
+            raise InputError(f"{location_of(file)} is open for writing.")
 
 
 def require_whole(path: Path) -> None:
@@ -52,7 +53,7 @@ def require_whole(path: Path) -> None:
     if is_our_package(path):
         require_intact(path)
     elif path.is_dir() and not (path / INDEX_FILE).is_file():
-        raise InputError(f"{path} has no {INDEX_FILE}.")
+        raise InputError(f"{location_of(path)} has no {INDEX_FILE}.")
     else:
         for database in find_databases([path]):
             _require_whole_profile(database)
@@ -62,10 +63,12 @@ def _require_whole_profile(database: Path) -> None:
     wal, _, journal = sqlite.sidecars(database.resolve())
     for file in (wal, journal):
         if file.exists() and file.stat().st_size:
-            raise InputError(f"{database} was not closed by its writer: {file.name} lies beside it.")
+            raise InputError(
+                f"{location_of(database)} was not closed by its writer: {file.name} lies beside it."
+            )
     check_database(database)
     # The profiler commits the empty tables first, and a database of those is sound.
     with sqlite.blaming(database), closing(sqlite.connect_frozen(database)) as connection:
         for partition in read_layout(connection, database)[0]:
             if not sqlite.count_rows(connection, PROCESSES + partition.uuid):
-                raise InputError(f"{database} has its tables, but no process in them.")
+                raise InputError(f"{location_of(database)} has its tables, but no process in them.")

@@ -43,6 +43,7 @@ from airflow_rocprof.core.rocpd.inputs import INDEX_FILE
 from airflow_rocprof.core.runs.shards import StoredPlan
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +102,7 @@ def shards_of_package(package: Path, manifest: Manifest) -> list[Shard]:
 
 def _with_files(record: ShardRecord, folder: Path, missing: list[MissingShape]) -> Shard:
     if record.name in ("", ".", "..") or "/" in record.name:
-        raise InputError(f"{folder}: {record.name!r} cannot be a shard's name.")
+        raise InputError(f"{location_of(folder)}: {record.name!r} cannot be a shard's name.")
     if record.recheck or not record.result:
         return Shard(record, files_of_result(folder), missing=[] if record.recheck else missing)
     measurements = read_measurements(folder / MEASUREMENTS_FILE)

@@ -16,6 +16,7 @@ from airflow_rocprof.core.rocpd.merge import is_untouched, mark, output_paths
 from airflow_rocprof.core.rocpd.scrub import scrubbed_processes
 from airflow_rocprof.core.rocpd.sources import MAX_PARTITIONS, Source, by_version, read_sources
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
 
 log = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ def list_databases(files: Sequence[Path], out: Path, scratch: Path) -> dict[str,
         name = os.path.relpath(source.path.resolve(), out.resolve())
         if not _is_whole(source):
             raise InputError(
-                f"{source.path} has some profiles of another input, so it cannot be only listed."
+                f"{location_of(source.path)} has some profiles of another input, so it cannot be only listed."
             )
         if not name.isprintable():
             raise InputError(f"{name!a} is a name that an index cannot hold. Rename the file, or copy it in.")

@@ -16,6 +16,7 @@ from airflow_rocprof.core.model.shard_result import LOG_FILE, RESULT_FILE
 from airflow_rocprof.core.rocpd.inputs import INDEX_FILE, PACKAGE_VERSION, TOP_KEY
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import STAGING_PREFIX
+from airflow_rocprof.core.util.locations import location_of
 
 RESULT_FOLDERS = ("out", "profile", "tries")
 
@@ -95,9 +96,13 @@ def check_replaceable(out: Path, *, replace: bool) -> None:
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     if not _is_package(out):
-        raise InputError(f"{out} exists and is not a package, so it is never replaced. Choose another name.")
+        raise InputError(
+            f"{location_of(out)} exists and is not a package, so it is never replaced. Choose another name."
+        )
     if not replace:
-        raise InputError(f"{out} exists already. Choose another name, or ask to replace it (--replace).")
+        raise InputError(
+            f"{location_of(out)} exists already. Choose another name, or ask to replace it (--replace)."
+        )
 
 
 def _is_package(folder: Path) -> bool:
@@ -116,10 +121,15 @@ def check_holds_no_input(out: Path, inputs: Iterable[Path]) -> None:
         # A link inside the folder would go with it, wherever it points.
         places = Path(realpath(path)), Path(realpath(path.parent), path.name)
         if any(place.is_relative_to(folder) for place in places):
-            raise InputError(f"The output {out} is or holds the input {path}. Choose another output.")
+            raise InputError(
+                f"The output {location_of(out)} is or holds the input {location_of(path)}. "
+                "Choose another output."
+            )
 
 
 def check_lies_in_none(out: Path, folders: Iterable[Path]) -> None:
     for folder in folders:
         if out.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"The output {out} lies in the input {folder}, and would change it.")
+            raise InputError(
+                f"The output {location_of(out)} lies in the input {location_of(folder)}, and would change it."
+            )

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 _INTERIOR, _LEAF = 5, 13
 _PROFILE = """
@@ -46,7 +47,9 @@ def row_checksum(database: Path) -> str:
                     for chunk in chunks:
                         digest.update(chunk)
                 except (struct.error, IndexError, RecursionError):
-                    raise InputError(f"{database} is damaged: a page of {name} is malformed.") from None
+                    raise InputError(
+                        f"{location_of(database)} is damaged: a page of {name} is malformed."
+                    ) from None
     return digest.hexdigest()
 
 
@@ -64,7 +67,7 @@ class _Pages:
     def read(self, number: int) -> bytes:
         if number and (page := os.pread(self.descriptor, self.usable, (number - 1) * self.size)):
             return page
-        raise InputError(f"{self.database} is damaged: it has no page {number}.")
+        raise InputError(f"{location_of(self.database)} is damaged: it has no page {number}.")
 
     def cells(self, number: int) -> Iterator[bytes]:
         """The cells below a page in rowid order, each backwards. A leaf fills from its end towards its start,
@@ -72,7 +75,7 @@ class _Pages:
         page = self.read(number)
         kind, free_block, count, fragments = struct.unpack_from(">BHH2xB", page)
         if kind not in (_INTERIOR, _LEAF):
-            raise InputError(f"{self.database} is damaged: page {number} is no part of a table.")
+            raise InputError(f"{location_of(self.database)} is damaged: page {number} is no part of a table.")
         starts = struct.unpack_from(f">{count}H", page, 12 if kind == _INTERIOR else 8)
         if kind == _INTERIOR:
             for at in (*starts, 8):

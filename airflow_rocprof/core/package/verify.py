@@ -18,6 +18,7 @@ from airflow_rocprof.core.rocpd.layout import is_optiqs
 from airflow_rocprof.core.util.documents import encode_document, write_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import file_checksum, scratch_folder
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
 
 _WAL_MODE = b"\2\2"
@@ -68,15 +69,17 @@ def require_intact(package: Path, settings: Settings | None = None) -> None:
     if damage := [
         found for found in verify_package(package, settings) if found.kind in ("changed", "missing")
     ]:
-        raise InputError(f"{package} differs from its manifest ({', '.join(map(str, damage))}).")
+        raise InputError(f"{location_of(package)} differs from its manifest ({', '.join(map(str, damage))}).")
 
 
 def _read_manifest(package: Path) -> Manifest:
     if not package.is_dir():
-        raise InputError(f"{package} {'is not a package folder' if package.exists() else 'does not exist'}.")
+        raise InputError(
+            f"{location_of(package)} {'is not a package folder' if package.exists() else 'does not exist'}."
+        )
     if not (package / MANIFEST_FILE).exists():
         raise InputError(
-            f"{package} is missing {MANIFEST_FILE}, so there is nothing to check it against. "
+            f"{location_of(package)} is missing {MANIFEST_FILE}, so there is nothing to check it against. "
             "It is incomplete, or another tool wrote it."
         )
     return read_manifest(package)

@@ -17,6 +17,7 @@ from airflow_rocprof.core.rocpd.processes import LAUNCH_SIZES, UNKNOWN, Process
 from airflow_rocprof.core.rocpd.sources import open_source
 from airflow_rocprof.core.rocpd.sqlite import count_rows
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 _DISPATCHES = "rocpd_kernel_dispatch"
 _COUNTERS = "rocpd_pmc_event"
@@ -34,7 +35,7 @@ def check_database(path: Path) -> None:
     with opened(path) as (connection, _):
         (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
     if finding != "ok":
-        raise InputError(f"{path} is damaged: {finding.splitlines()[-1]}.")
+        raise InputError(f"{location_of(path)} is damaged: {finding.splitlines()[-1]}.")
 
 
 def dispatch_count(path: Path) -> int:
@@ -76,7 +77,8 @@ def opened(path: Path) -> Iterator[tuple[Connection, tuple[Partition, ...]]]:
                 if source.version.partition(".")[0] == "3" or not str(error).startswith("no such"):
                     raise
                 raise InputError(
-                    f"{path} has rocpd schema {source.version}, and kernels are read only from 3.x."
+                    f"{location_of(path)} has rocpd schema {source.version}, "
+                    "and kernels are read only from 3.x."
                 ) from error
 
 

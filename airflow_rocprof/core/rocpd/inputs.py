@@ -14,6 +14,7 @@ from airflow_rocprof.core.rocpd.sqlite import sidecars
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import STAGING_PREFIX
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.store import LOCAL, matches
 
 log = logging.getLogger(__name__)
@@ -41,9 +42,11 @@ def read_index(file: Path) -> Index:
     try:
         index = msgspec.convert(_load(file)[TOP_KEY]["rocpd"], Index)
     except (KeyError, TypeError):
-        raise InputError(f"{file} is not a rocpd index: it has no '{TOP_KEY}: rocpd:' section.") from None
+        raise InputError(
+            f"{location_of(file)} is not a rocpd index: it has no '{TOP_KEY}: rocpd:' section."
+        ) from None
     except msgspec.ValidationError as error:
-        raise InputError(f"{file} is not a valid rocpd index: {error}.") from error
+        raise InputError(f"{location_of(file)} is not a valid rocpd index: {error}.") from error
     _check_version(file, index.rocpd_package_version)
     return index
 
@@ -53,22 +56,26 @@ def _load(file: Path) -> Any:
 
     try:
         if file.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{file} is not a rocpd index: it is larger than {_MAX_BYTES >> 20} MB.")
+            raise InputError(
+                f"{location_of(file)} is not a rocpd index: it is larger than {_MAX_BYTES >> 20} MB."
+            )
         with file.open("rb") as stream:
             # Every scalar stays text, so an unquoted version 1.10 does not turn into 1.1.
             return yaml.load(stream, yaml.BaseLoader)
     except OSError as error:
-        raise InputError(f"{file}: {error.strerror}.") from error
+        raise InputError(f"{location_of(file)}: {error.strerror}.") from error
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}.") from error
+        raise InputError(f"{location_of(file)} is not valid YAML: {' '.join(str(error).split())}.") from error
 
 
 def _check_version(file: Path, text: str) -> None:
     try:
         version, known = Version(text), Version(PACKAGE_VERSION)
     except InvalidVersion:
-        raise InputError(f"{file}: rocpd_package_version {text!r} is not a version number.") from None
-    note = f"{file} has package version {text}, which is newer than the {PACKAGE_VERSION} known here."
+        raise InputError(
+            f"{location_of(file)}: rocpd_package_version {text!r} is not a version number."
+        ) from None
+    note = f"{location_of(file)} has package version {text}, newer than the {PACKAGE_VERSION} known here."
     if version.major > known.major:
         raise InputError(f"{note} Upgrade airflow-rocprof, or name the databases themselves.")
     if version > known:
@@ -89,7 +96,9 @@ def find_databases(inputs: Iterable[str | Path]) -> list[Path]:
 def require_databases(inputs: Sequence[str | Path]) -> list[Path]:
     """Like ``find_databases``, for work that needs at least one."""
     if not (databases := find_databases(inputs)):
-        raise InputError(f"There is no rocpd database in {', '.join(map(str, inputs)) or 'the inputs'}.")
+        raise InputError(
+            f"There is no rocpd database in {', '.join(map(location_of, inputs)) or 'the inputs'}."
+        )
     return databases
 
 
@@ -99,9 +108,8 @@ def expand(given: str | Path) -> list[Path]:
         raise InputError("An input's name is empty.")
     if paths := _matches(Path(given)):
         return paths
-    raise InputError(
-        f"Nothing matches {given}." if glob.has_magic(str(given)) else f"{given} does not exist."
-    )
+    name = location_of(given)
+    raise InputError(f"Nothing matches {name}." if glob.has_magic(name) else f"{name} does not exist.")
 
 
 def _matches(pattern: Path) -> list[Path]:
@@ -120,9 +128,9 @@ def _databases_at(path: Path) -> list[Path]:
     try:
         lists = list(_search(path, set()))
     except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}.") from error
+        raise InputError(f"{location_of(error.filename)}: {error.strerror}.") from error
     if not lists:
-        raise InputError(f"{path} holds no rocpd database (*.db).")
+        raise InputError(f"{location_of(path)} holds no rocpd database (*.db).")
     return [database for found in lists for database in found]
 
 
@@ -165,5 +173,5 @@ def _indexed(file: Path) -> list[Path]:
         if not found:
             missing.append(str(file.parent / index.path / entry))
     if missing:
-        raise InputError(f"{file} lists files that are missing: {', '.join(missing)}.")
+        raise InputError(f"{location_of(file)} lists files that are missing: {', '.join(missing)}.")
     return databases

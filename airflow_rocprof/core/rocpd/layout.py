@@ -9,6 +9,7 @@ from pathlib import Path
 
 from airflow_rocprof.core.rocpd.sqlite import quote
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 METADATA = "rocpd_metadata"
 PROCESSES = "rocpd_info_process"
@@ -66,7 +67,7 @@ def read_layout(connection: sqlite3.Connection, path: Path) -> tuple[list[Partit
         else:
             extras.append(name)
     if not tables:
-        raise InputError(f"{path} is not a rocpd database: it is {_describe(names)}.")
+        raise InputError(f"{location_of(path)} is not a rocpd database: it is {_describe(names)}.")
     partitions = [_partition(connection, path, uuid, bases) for uuid, bases in tables.items() if bases]
     _check_complete(connection, path, partitions)
     return partitions, extras
@@ -82,7 +83,7 @@ def _describe(tables: Collection[str]) -> str:
 def _partition(connection: sqlite3.Connection, path: Path, uuid: str, tables: list[str]) -> Partition:
     tags = dict(connection.execute(f"SELECT tag, value FROM {quote(METADATA + uuid)}"))
     if not tags.get("schema_version"):
-        raise InputError(f"{path} is incomplete: the profile {uuid} has no schema version.")
+        raise InputError(f"{location_of(path)} is incomplete: the profile {uuid} has no schema version.")
     return Partition(uuid, str(tags["schema_version"]), tags.get(SHARD_TAG), tuple(tables))
 
 
@@ -94,7 +95,9 @@ def _check_complete(connection: sqlite3.Connection, path: Path, partitions: list
     for base, sql in views.fetchall():
         for partition in partitions:
             if base not in partition.tables and base + partition.uuid in sql:
-                raise InputError(f"{path} is incomplete: it lacks the table {base}{partition.uuid}.")
+                raise InputError(
+                    f"{location_of(path)} is incomplete: it lacks the table {base}{partition.uuid}."
+                )
 
 
 def base_view(name: str, tables: Mapping[str, Sequence[str]]) -> str:

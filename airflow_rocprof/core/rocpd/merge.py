@@ -15,7 +15,15 @@ from airflow_rocprof.core.rocpd.sources import Source, by_version, cut, read_sou
 from airflow_rocprof.core.rocpd.sqlite import sidecars
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import scratch_folder, staged
-from airflow_rocprof.core.util.locations import Inputs, Location, flatten, join, name_of, parent_of
+from airflow_rocprof.core.util.locations import (
+    Inputs,
+    Location,
+    flatten,
+    join,
+    location_of,
+    name_of,
+    parent_of,
+)
 from airflow_rocprof.core.util.store import LOCAL, Store
 from airflow_rocprof.core.util.terminal import progress
 
@@ -129,9 +137,11 @@ def _check_output(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
     protected = {_identity(file) for path in inputs if path.is_file() for file in (path, *sidecars(path))}
     for target in filter(Path.exists, targets):
         if not target.is_file():
-            raise InputError(f"The output {target} is a folder or a device. Name a file, such as merged.db.")
+            raise InputError(
+                f"The output {location_of(target)} is a folder or a device. Name a file, such as merged.db."
+            )
         if _identity(target) in protected:
-            raise InputError(f"The output {target} is also an input. Choose another name.")
+            raise InputError(f"The output {location_of(target)} is also an input. Choose another name.")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 from airflow_rocprof.core.rocpd.layout import Partition
 from airflow_rocprof.core.rocpd.sources import Source
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
 
 T = TypeVar("T")
@@ -89,7 +90,9 @@ class Process:
 def read_in_turn(sources: Iterable[Source], read: Callable[[Process], Iterable[T]]) -> Iterator[T]:
     for source in sources:
         if source.version.partition(".")[0] != "3":
-            raise InputError(f"{source.path} has schema {source.version}, and we read 3.x only. Use query.")
+            raise InputError(
+                f"{location_of(source.path)} has schema {source.version}, and we read 3.x only. Use query."
+            )
         with source.connect() as connection:
             for partition in source.partitions:
                 yield from read(Process(connection, partition))

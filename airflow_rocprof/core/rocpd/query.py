@@ -13,6 +13,7 @@ from airflow_rocprof.core.rocpd.sources import Source, read_sources
 from airflow_rocprof.core.rocpd.sqlite import connect_frozen
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
 
 _STEPS_BETWEEN_SIGNALS = 1_000_000
@@ -48,7 +49,7 @@ def run_query(
                 raise KeyboardInterrupt from None
             if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_AUTH):
                 raise InputError("Queries are read-only, and see only their inputs.") from error
-            names = ", ".join(str(name) for name in inputs)
+            names = ", ".join(map(location_of, inputs))
             raise InputError(f"The query on {names} failed: {str(error).rstrip('.')}.") from error
 
 

@@ -13,6 +13,7 @@ from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition, read_layout
 from airflow_rocprof.core.rocpd.scrub import SCRUBBED_COLUMNS
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
 
 log = logging.getLogger(__name__)
@@ -126,8 +127,8 @@ def _without_repeats(files: list[Source]) -> list[list[Partition]]:
         if not taken[place]:
             other, _ = seen[files[place].partitions[0].uuid]
             raise InputError(
-                f"{files[place].path} repeats {other.path}, but only it has the added table {table}, "
-                "which would be lost. Leave one of them out."
+                f"{location_of(files[place].path)} repeats {location_of(other.path)}, "
+                f"but only it has the added table {table}, which would be lost. Leave one of them out."
             )
     return [taken[place] for place in range(len(files))]
 
@@ -160,8 +161,8 @@ def _check_same(first: Source, second: Source, pairs: list[tuple[Partition, Part
                 _same_rows(connection, base, one.uuid) for base in one.tables
             ):
                 raise InputError(
-                    f"{first.path} and {second.path} hold different profiles with the same uuid, {one.uuid}. "
-                    "Leave one of them out."
+                    f"{location_of(first.path)} and {location_of(second.path)} hold different profiles "
+                    f"with the same uuid, {one.uuid}. Leave one of them out."
                 )
 
 

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from airflow_rocprof.core.util.errors import InputError, RocprofError
+from airflow_rocprof.core.util.locations import location_of
 
 SIDECARS = ("-wal", "-shm", "-journal")
 HEADER_BYTES = 100
@@ -73,10 +74,10 @@ def blaming(path: Path, writing: Path | None = None) -> Iterator[None]:
         if code in _HOST_FAULTS and writing and detailed != sqlite3.SQLITE_IOERR_READ:
             raise RocprofError(f"Cannot write {writing}: {error}. Check the free space there.") from error
         if code in _HOST_FAULTS:
-            raise RocprofError(f"Cannot read {path}: {error}.") from error
-        raise InputError(f"{path} is damaged: {error}.") from error
+            raise RocprofError(f"Cannot read {location_of(path)}: {error}.") from error
+        raise InputError(f"{location_of(path)} is damaged: {error}.") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is damaged: its schema is not text.") from error
+        raise InputError(f"{location_of(path)} is damaged: its schema is not text.") from error
 
 
 def settled(path: Path, scratch: Path) -> Path:
@@ -99,15 +100,15 @@ def settled(path: Path, scratch: Path) -> Path:
 def _read_header(path: Path) -> bytes:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
-            raise InputError(f"{path} is not a rocpd database: it is not a regular file.")
+            raise InputError(f"{location_of(path)} is not a rocpd database: it is not a regular file.")
         with path.open("rb") as file:
             header = file.read(HEADER_BYTES)
     except FileNotFoundError:
-        raise InputError(f"{path} does not exist.") from None
+        raise InputError(f"{location_of(path)} does not exist.") from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
+        raise InputError(f"{location_of(path)}: {error.strerror}.") from error
     if not header.startswith(_MAGIC):
-        raise InputError(f"{path} is not a rocpd database: it is {_describe(header)}.")
+        raise InputError(f"{location_of(path)} is not a rocpd database: it is {_describe(header)}.")
     return header
 
 
@@ -126,4 +127,4 @@ def _check_length(path: Path, header: bytes) -> None:
     pages = int.from_bytes(header[28:32])
     expected = max(HEADER_BYTES, pages * (65536 if page_size == 1 else page_size))
     if (size := path.stat().st_size) < expected:
-        raise InputError(f"{path} is truncated: it has {size:,} of its {expected:,} bytes.")
+        raise InputError(f"{location_of(path)} is truncated: it has {size:,} of its {expected:,} bytes.")

@@ -62,8 +62,7 @@ def _accept(
         earlier = read_marker(marker)
     except InputError as error:
         if chosen:  # What it had accepted would be lost.
-            cause = str(error).replace(str(marker), package.location + ACCEPTED_SUFFIX)
-            raise InputError(f"{cause} Mend or remove it first.") from error
+            raise InputError(f"{error} Mend or remove it first.") from error
         earlier = None
     decisions = earlier.all_decisions() if earlier and earlier.timings_checksum in ("", checksum) else []
     texts = sorted(subject.coded() for subject in chosen)

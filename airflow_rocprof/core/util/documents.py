@@ -9,7 +9,7 @@ import msgspec
 
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import staged
-from airflow_rocprof.core.util.locations import Location
+from airflow_rocprof.core.util.locations import Location, location_of
 from airflow_rocprof.core.util.store import Store
 
 
@@ -63,11 +63,11 @@ def read_document(kind: type[D], path: Path) -> D:
         fields = msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=dict[str, Any])
         if (version := msgspec.convert(fields, Document).format_version) > newest:
             raise InputError(
-                f"{path} has format version {version}, and this release reads up to {newest}. "
+                f"{location_of(path)} has format version {version}, and this release reads up to {newest}. "
                 "Upgrade airflow-rocprof."
             )
         return kind.from_stored(fields)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
+        raise InputError(f"{location_of(path)}: {error.strerror}.") from error
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
+        raise InputError(f"{location_of(path)} is damaged: {error}.") from error

@@ -1,6 +1,7 @@
 """Errors whose message is all that a user needs: it names the thing, the cause and the fix."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 
 class RocprofError(Exception):
@@ -19,24 +20,39 @@ class InputError(RocprofError):
     """A file or an argument is wrong, so another try would fail in the same way."""
 
 
+class Problem(NamedTuple):
+    """One finding of a host check."""
+
+    cause: str
+    fix: str
+    suggests_cpu: bool = False
+
+    @property
+    def advice(self) -> str:
+        other_way = "To try things out without a GPU, choose the device 'cpu'."
+        return f"{self.fix} {other_way}" if self.suggests_cpu else self.fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}\nFix: {self.advice}"
+
+
 class SetupError(RocprofError):
     """This host lacks a tool, a device or a permission, so another try would fail in the same way."""
+
+    problems: tuple[Problem, ...] = ()
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> Self:
+        found = tuple(problems)
+        error = cls("\n".join(map(str, found)))
+        error.problems = found
+        return error
 
 
 class UndecidedError(RocprofError):
     """Nothing failed, but the run could not answer its question."""
 
     exit_status = 3
-
-
-class Problem(NamedTuple):
-    """One finding of a host check."""
-
-    cause: str
-    fix: str
-
-    def __str__(self) -> str:
-        return f"{self.cause}\nFix: {self.fix}"
 
 
 def cause_of(error: BaseException) -> str:

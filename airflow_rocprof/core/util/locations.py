@@ -27,6 +27,17 @@ def local_path(location: Location) -> Path | None:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - Path would raise for a name such as ~draft.db
 
 
+def folder_of_copies(bucket_uri: str) -> str:
+    """The name of a local folder that stands for a bucket. It says which, for ``location_of``."""
+    return f"copy-of-{bucket_uri.replace('://', '@', 1)}"
+
+
+def location_of(path: Location) -> str:
+    """What a message calls a path. Our copy of a file in a store goes by the URI of that file."""
+    copy = re.fullmatch(r".*?/copy-of-([A-Za-z][\w+.-]*)@(.*)", str(path), re.DOTALL)
+    return f"{copy[1]}://{copy[2]}" if copy else str(path)
+
+
 def flatten(inputs: Inputs) -> list[Location]:
     """A merge returns a list, so the outputs of several are nested. That of a skipped one is None."""
     if isinstance(inputs, Location):
