@@ -9,7 +9,7 @@ from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, r
 from airflow_rocprof.core.package.build import PackageOptions, build_package
 from airflow_rocprof.core.package.tensile_logic import LogicOptions, make_logic
 from airflow_rocprof.core.package.verify import verify_package
-from airflow_rocprof.core.report import render_report
+from airflow_rocprof.core.report.page import render_report
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import staged
 from airflow_rocprof.core.util.store import LOCAL

@@ -10,8 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from airflow_rocprof._airflow_compat import DagAccessEntity, SessionDep, requires_access_dag
 from airflow_rocprof.core.model.manifest import TaskFailure
-from airflow_rocprof.core.report import failed_tasks_of, origin_of
-from airflow_rocprof.core.report.page import tasks_by_cause
+from airflow_rocprof.core.report.page import failed_tasks_of, origin_of, tasks_by_cause
 from airflow_rocprof.core.util.locations import join, parent_of
 from airflow_rocprof.ui.responses import notice, own_page, stored_page
 from airflow_rocprof.ui.runs import (

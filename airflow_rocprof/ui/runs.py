@@ -16,7 +16,7 @@ from airflow_rocprof._airflow_compat import (
     XComModel,
 )
 from airflow_rocprof.core.model.manifest import TaskFailure
-from airflow_rocprof.core.report import origin_of
+from airflow_rocprof.core.report.page import origin_of
 from airflow_rocprof.core.runs.layout import AB_FOLDER, TUNE_FOLDER
 from airflow_rocprof.core.runs.markers import ACCEPTED_SUFFIX
 from airflow_rocprof.core.util.errors import InputError

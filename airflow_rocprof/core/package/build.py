@@ -41,6 +41,7 @@ from airflow_rocprof.core.package.inputs import (
     without_stale_results,
 )
 from airflow_rocprof.core.package.verify import require_intact, seal
+from airflow_rocprof.core.report.page import render_report
 from airflow_rocprof.core.report.reproducer import reproducer
 from airflow_rocprof.core.util.errors import InputError, RocprofError
 from airflow_rocprof.core.util.files import STAGING_PREFIX, exclusive, recover, scratch_folder, staged
@@ -229,9 +230,6 @@ def _write(draft: Path, out: Path, contents: Contents, manifest: Manifest, optio
 
 
 def _write_report(draft: Path, name: str, manifest: Manifest, databases: dict[str, Path]) -> None:
-    # Imported here, because parsing a DAG must not load the plotting library.
-    from airflow_rocprof.core.report import render_report
-
     if manifest.index_only:  # Its paths lead from the package's final place, which is not the draft's.
         paths = [os.path.relpath(database.resolve(), draft) for database in databases.values()]
         manifest = msgspec.structs.replace(manifest, databases=paths)

@@ -1,5 +1,1 @@
-"""The report: one self-contained HTML page about one package."""
-
-from airflow_rocprof.core.report.page import failed_tasks_of, origin_of, render_report
-
-__all__ = ["failed_tasks_of", "origin_of", "render_report"]
+"""What people read: the report of a package, the history, Markdown, JUnit and ``repro.sh``."""

@@ -53,7 +53,7 @@ _JUNIT_TAGS = {
     "new": "skipped",
     "vanished": "skipped",
 }
-_TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 class _Layout(NamedTuple):
@@ -105,28 +105,18 @@ def as_table(comparison: AnyComparison) -> str:
         **{name: list(map(cell, entries)) for name, cell in layout.evidence.items()},
         f"{layout.times[0]} ns": [_figure(entry.baseline_ns, ",.0f") for entry in entries],
         f"{layout.times[1]} ns": [_figure(entry.ns, ",.0f") for entry in entries],
+        "loses": [duration_text(entry.lost_ns) if entry.lost_ns > 0 else "-" for entry in entries],
     }
-    columns["loses"] = [duration_text(each.lost_ns) if each.lost_ns > 0 else "-" for each in entries]
     if isinstance(comparison, NightResult):
         columns["slow for"] = [
             count_of(each.slow_nights, "night") if each.slow_nights else "-" for each in entries
         ]
     subjects = short_subjects((entry.subject for entry in entries), _LONGEST_NAME)
-    rows = (
-        (
-            "minor" if entry.minor else entry.verdict,
-            *map(Figure, figures),
-            printable_line(
-                "; ".join(
-                    (
-                        entry.labelled(subjects[entry.subject]),
-                        *(shortened(each, _LONGEST_CELL) for each in _remarks(entry)),
-                    )
-                )
-            ),
-        )
-        for entry, *figures in zip(entries, *columns.values(), strict=True)
-    )
+    rows = []
+    for entry, *figures in zip(entries, *columns.values(), strict=True):
+        remarks = (shortened(each, _LONGEST_CELL) for each in _remarks(entry))
+        words = printable_line("; ".join([entry.labelled(subjects[entry.subject]), *remarks]))
+        rows.append(("minor" if entry.minor else entry.verdict, *map(Figure, figures), words))
     table = table_lines(["verdict", *columns, comparison.noun], rows) if entries else ()
     builds = printable_line("A: {}. B: {}.".format(*layout.builds)) if layout.builds else ""
     return "\n".join(filter(None, (comparison.alert(), builds, *table, comparison.headline())))
@@ -138,7 +128,8 @@ def _listed(comparison: AnyComparison) -> dict[Verdict, list[Any]]:
     listed = moved | {each: comparison.other_calls(each) for each in _LISTED_FOR_CALLS}
     # Where only the whole is slower, what it loses is spread over subjects that count as unchanged.
     losers = [entry for entry in comparison.losers() if entry.verdict == "unchanged"][:_ROWS_PER_VERDICT]
-    return listed | {"unchanged": losers + [each for each in listed["unchanged"] if each not in losers]}
+    listed["unchanged"] = losers + [each for each in listed["unchanged"] if each not in losers]
+    return {verdict: entries for verdict, entries in listed.items() if entries}
 
 
 def _remarks(entry: SubjectVerdict) -> list[str]:
@@ -160,23 +151,23 @@ def as_markdown(comparison: AnyComparison) -> str:
         blocks.append(_literal(undecided, _LONGEST_NOTE))
     blocks.append(comparison.headline())
     for verdict, entries in _listed(comparison).items():
-        if amount := len(entries):
-            table = "\n".join(_markdown_table(comparison, verdict, entries))
-            if verdict in ("regressed", "missing"):
-                blocks.append(table)
-            else:
-                are_losers = not all(entry.has_other_calls for entry in entries)
-                why = "that lose most" if are_losers else "with other calls"
-                title = why if verdict == "unchanged" else verdict
-                blocks.append(f"<details><summary>{amount:,} {title}</summary>\n\n{table}\n\n</details>")
+        table = "\n".join(_markdown_table(comparison, verdict, entries))
+        if verdict in ("regressed", "missing"):
+            blocks.append(table)
+        else:
+            why = "with other calls" if all(entry.has_other_calls for entry in entries) else "that lose most"
+            blocks.append(_folded(f"{len(entries):,} {why if verdict == 'unchanged' else verdict}", table))
     if entries := comparison.reproducible()[:_ROWS_PER_VERDICT]:
         # An indented block has no end that a user's text could forge.
         lines = [shortened(line, _LONGEST_COMMAND) for each in entries for line in _command_lines(each)]
-        commands = "\n".join(f"    {line}" for line in lines)
-        blocks.append(f"<details><summary>Their command lines</summary>\n\n{commands}\n\n</details>")
+        blocks.append(_folded("Their command lines", "\n".join(f"    {line}" for line in lines)))
     notes = comparison.other_notes()[:_NOTES]
     blocks.append("\n".join(f"- {_literal(note, _LONGEST_NOTE)}" for note in notes))
     return "\n\n".join(filter(None, blocks))
+
+
+def _folded(summary: str, block: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{block}\n\n</details>"
 
 
 def _command_lines(entry: SubjectVerdict) -> tuple[str, str]:
@@ -228,12 +219,8 @@ def as_junit(comparison: AnyComparison) -> str:
             SubElement(case, "system-out").text = message
 
     if alert := comparison.alert():
-        add_case(
-            name,
-            "comparable",
-            "failure" if comparison.failure or comparison.fails_strictly else "skipped",
-            alert,
-        )
+        fails = comparison.failure or comparison.fails_strictly
+        add_case(name, "comparable", "failure" if fails else "skipped", alert)
     if undecided := comparison.undecided_text():
         add_case(name, "decided", "error", undecided)
     slower = "skipped" if comparison.disturbed else "failure"
@@ -241,14 +228,10 @@ def as_junit(comparison: AnyComparison) -> str:
         add_case(name, whole.name, slower if whole.verdict == "regressed" else None, str(whole))
     for entry in comparison.verdicts:
         setup, shape = printable_line(str(series_of(entry).setup)), printable_line(str(entry.subject))
-        add_case(
-            setup,
-            shape,
-            slower if entry.fails else _JUNIT_TAGS.get(entry.verdict),
-            f"{entry.verdict}: {entry}",
-        )
+        result = slower if entry.fails else _JUNIT_TAGS.get(entry.verdict)
+        add_case(setup, shape, result, f"{entry.verdict}: {entry}")
     SubElement(suite, "system-out").text = comparison.message()
-    for total, tag in {"tests": "testcase", **_TOTALS}.items():
+    for total, tag in _TOTALS.items():
         root.attrib[total] = suite.attrib[total] = str(len(list(suite.iter(tag))))
     indent(root)
     # ASCII with character references is the same file whatever the terminal's encoding.

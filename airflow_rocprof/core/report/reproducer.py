@@ -10,7 +10,6 @@ from airflow_rocprof.core.model.verdicts import BenchRun, SubjectVerdict, durati
 from airflow_rocprof.core.util.logins import WITHHELD
 from airflow_rocprof.core.util.terminal import printable_line
 
-_SIDES = ("before", "after")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _HEAD = """\
 #!/bin/sh
@@ -22,17 +21,22 @@ status=0"""
 
 def reproducer(comparison: AnyComparison) -> str:
     """Empty unless a bench program timed a slowdown."""
-    if not (entries := comparison.reproducible()) or not (builds := comparison.builds()):
-        return ""
-    runs = entries[0].baseline_run or entries[0].run, entries[0].run
-    blocks = [
-        _function(side, build, run) for side, build, run in zip(_SIDES, builds, runs, strict=True) if run
+    timed = [
+        (entry, {"before": entry.baseline_run or entry.run, "after": entry.run})
+        for entry in comparison.losers()
+        if entry.run
     ]
-    blocks += map(_calls, entries)
+    if not timed or not (builds := comparison.builds()):
+        return ""
+    _, first_runs = timed[0]
+    blocks = [
+        _function(side, run, build) for (side, run), build in zip(first_runs.items(), builds, strict=True)
+    ]
+    blocks += [_calls(entry, runs) for entry, runs in timed]
     return "\n\n".join([_HEAD, *("\n".join(lines) for lines in blocks), 'exit "$status"\n'])
 
 
-def _function(side: str, build: BuildRecord, run: BenchRun) -> Iterator[str]:
+def _function(side: str, run: BenchRun, build: BuildRecord) -> Iterator[str]:
     yield _comment(f"The build {side}: {build}")
     for name, value in {**build.versions, **build.libraries}.items():
         yield _comment(f"  {name}: {value}")
@@ -53,12 +57,11 @@ def _function(side: str, build: BuildRecord, run: BenchRun) -> Iterator[str]:
     yield "}"
 
 
-def _calls(entry: SubjectVerdict) -> Iterator[str]:
+def _calls(entry: SubjectVerdict, runs: dict[str, BenchRun]) -> Iterator[str]:
     times = " -> ".join(duration_text(ns or 0) for ns in (entry.baseline_ns, entry.ns))
     title = printable_line(f"=== {entry.labelled()}: was measured at {times}, {entry.change or 0:+.1%}")
     yield f"printf '%s\\n' {shlex.quote(title)}"
-    for side, run in zip(_SIDES, (entry.baseline_run or entry.run, entry.run), strict=True):
-        assert run is not None
+    for side, run in runs.items():
         if run.solution or run.kernel:
             yield _comment(f"solution {run.solution or 'unknown'}, kernel {run.kernel or 'unknown'}")
         yield shlex.join([side, *run.argv[1:]])

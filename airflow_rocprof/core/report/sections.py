@@ -2,19 +2,13 @@
 
 import math
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from markupsafe import Markup
 
-from airflow_rocprof.core.model.comparisons import (
-    AbResult,
-    NightResult,
-    Pairing,
-    Tuning,
-)
+from airflow_rocprof.core.model.comparisons import AbResult, NightResult, Pairing, Tuning
 from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.subjects import Subject
@@ -24,6 +18,7 @@ from airflow_rocprof.core.ranking.rank import Ranking
 from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.report.text import short_subjects
 from airflow_rocprof.core.tuning.tuners import TUNERS
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.locations import local_path, name_of
 
 _MOST_REGRESSED = 200
@@ -151,12 +146,11 @@ def ab_section(comparison: AbResult, manifest: Manifest) -> Markup:
     plotted = sorted(judged, key=lambda entry: (_INTEREST.index(entry.verdict), -abs(entry.change or 0)))
     plotted = sorted(plotted[:_PLOTTED], key=_slowest_first)
     changed = sorted((entry for entry in judged if entry.causes), key=_slowest_first)
-    section = render(
+    return render(
         "ab.html",
         comparison=comparison,
         manifest=manifest,
         noun=comparison.noun,
-        answer=comparison.title(),
         tone=_tone(comparison, manifest),
         facts=list(_facts(comparison.paired)),
         plotted=plotted,
@@ -167,7 +161,6 @@ def ab_section(comparison: AbResult, manifest: Manifest) -> Markup:
         changed=changed[:_LISTED_CHANGES],
         unlisted=len(changed[_LISTED_CHANGES:]),
     )
-    return Markup(section)
 
 
 def _slowest_first(entry: AbVerdict) -> float:
@@ -209,7 +202,7 @@ def _described(build: BuildRecord) -> dict[tuple[str, str], str]:
 
 
 def tuning_section(tuning: Tuning, package_name: str) -> Markup:
-    section = render(
+    return render(
         "tuning.html",
         tuning=tuning,
         commands=TUNERS[tuning.tuner].deploy_commands(f"{package_name}/{tuning.file}"),
@@ -217,7 +210,6 @@ def tuning_section(tuning: Tuning, package_name: str) -> Markup:
         shapes=tuning.shapes[:_LISTED_TUNED],
         unlisted=len(tuning.shapes[_LISTED_TUNED:]),
     )
-    return Markup(section)
 
 
 def roofline_section(ranking: Ranking) -> Markup:
@@ -225,15 +217,16 @@ def roofline_section(ranking: Ranking) -> Markup:
     if not ranking.shapes:
         return Markup()
     listed = ranking.shapes[:_LISTED_SHAPES]
-    by_device = defaultdict(list)
-    for entry in ranking.shapes:
-        if entry.roof and entry.demand.flops and entry.demand.bytes:
-            by_device[entry.timing.device_model].append(entry)
+    by_device = grouped(
+        (entry.timing.device_model, entry)
+        for entry in ranking.shapes
+        if entry.roof and entry.demand.flops and entry.demand.bytes
+    )
     plots = []
     for model, shapes in list(by_device.items())[:_MOST_PLOTS]:
         from airflow_rocprof.core.report.plots import roofline_plot
 
         plots.append(roofline_plot(shapes[:_MOST_POINTS], ranking.peaks[model], numbered=listed))
     is_cut = any(len(shapes) > _MOST_POINTS for shapes in by_device.values())
-    values = {"ranking": ranking, "listed": listed, "plots": plots, "cut_at": _MOST_POINTS if is_cut else 0}
-    return Markup(render("roofline.html", **values))
+    cut_at = _MOST_POINTS if is_cut else 0
+    return render("roofline.html", ranking=ranking, listed=listed, plots=plots, cut_at=cut_at)

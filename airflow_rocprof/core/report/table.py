@@ -1,7 +1,6 @@
 """The report's table of subjects, as the rows and columns from which ``shapes.js`` builds it."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -19,11 +18,10 @@ from airflow_rocprof.core.model.verdicts import SubjectVerdict, is_standing
 from airflow_rocprof.core.ranking.rank import Ranked, RankedShape, Ranking
 from airflow_rocprof.core.ranking.roofline import demand_of
 from airflow_rocprof.core.report.text import short_names
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.terminal import printable
 
 _ORDER = ("regressed", "missing", "improved", "noisy", "new", "vanished", "unchanged", "")
-
-_MICROSECONDS = "\N{MICRO SIGN}s"
 
 Kind = Literal["word", "name", "whole", "amount", "bar", "percent", "change"]
 
@@ -80,10 +78,8 @@ class Row:
 
 def subject_rows(ranking: Ranking, manifest: Manifest, measurements: Iterable[Timing]) -> list[Row]:
     """A row per shape, device model and method, and one per missing shape. The worst come first."""
-    shards: dict[Subject, list[str]] = defaultdict(list)
-    for missing in manifest.missing:
-        shards[missing.shape].append(missing.shard)
-    missed_by = {shape: ", ".join(names) for shape, names in shards.items()}
+    shards = grouped((missing.shape, missing.shard) for missing in manifest.missing)
+    missed_by: dict[Subject, str] = {shape: ", ".join(names) for shape, names in shards.items()}
     ranked = {series_of(entry.timing): entry for entry in ranking.entries}
     entries = manifest.comparison.verdicts if manifest.comparison else []
     verdicts = {series_of(entry): entry for entry in entries}
@@ -138,7 +134,7 @@ class Column(msgspec.Struct, omit_defaults=True):
 def columns_of(comparison: AnyComparison | None, rows: Sequence[Row]) -> list[Column]:
     if isinstance(comparison, TuningResult):
         return _tuning_columns(rows)
-    return ab_columns(rows) if isinstance(comparison, AbResult) else night_columns(rows)
+    return _ab_columns(rows) if isinstance(comparison, AbResult) else night_columns(rows)
 
 
 def night_columns(rows: Sequence[Row]) -> list[Column]:
@@ -147,7 +143,7 @@ def night_columns(rows: Sequence[Row]) -> list[Column]:
         *_verdict_columns(rows),
         _texts("label", "Label", "word", [row.label for row in rows]),
         *_subject_columns([row.subject for row in rows]),
-        _figures("time", f"Time ({_MICROSECONDS})", "amount", [row.ns for row in rows], 1e-3),
+        _times("time", "Time", [row.ns for row in rows]),
         _figures("scatter", "Scatter", "percent", [row.scatter for row in rows], 100),
         *_timing_columns(rows),
         *_baseline_columns(rows),
@@ -156,7 +152,7 @@ def night_columns(rows: Sequence[Row]) -> list[Column]:
     )
 
 
-def ab_columns(rows: Sequence[Row]) -> list[Column]:
+def _ab_columns(rows: Sequence[Row]) -> list[Column]:
     """The same for an A/B, whose rows have the timings of build B."""
     return _filled(
         *_verdict_columns(rows),
@@ -165,8 +161,8 @@ def ab_columns(rows: Sequence[Row]) -> list[Column]:
         Column("rounds", "Rounds", "whole", [count or None for count in _of_verdicts(rows, "rounds")]),
         _texts("label", "Label", "word", [row.label for row in rows]),
         *_subject_columns([row.subject for row in rows]),
-        _figures("a", f"A ({_MICROSECONDS})", "amount", _of_verdicts(rows, "baseline_ns"), 1e-3),
-        _figures("time", f"B ({_MICROSECONDS})", "amount", [row.ns for row in rows], 1e-3),
+        _times("a", "A", _of_verdicts(rows, "baseline_ns")),
+        _times("time", "B", [row.ns for row in rows]),
         *_timing_columns(rows),
         _texts("needs", "To decide it", "word", [needs or "" for needs in _of_verdicts(rows, "needs")]),
         *_origin_columns(rows),
@@ -180,8 +176,8 @@ def _tuning_columns(rows: Sequence[Row]) -> list[Column]:
         *_verdict_columns(rows),
         _texts("label", "Label", "word", [row.label for row in rows]),
         *_subject_columns([row.subject for row in rows]),
-        _figures("a", f"Before ({_MICROSECONDS})", "amount", before, 1e-3),
-        _figures("time", f"After ({_MICROSECONDS})", "amount", [row.ns for row in rows], 1e-3),
+        _times("a", "Before", before),
+        _times("time", "After", [row.ns for row in rows]),
         *_timing_columns(rows),
         *_origin_columns(rows),
     )
@@ -192,7 +188,7 @@ def history_columns(series: Sequence[Series], latest: Sequence[Latest]) -> list[
     return _filled(
         *_subject_columns([each.subject for each in series]),
         _texts("verdict", "Verdict", "word", [each.verdict for each in latest]),
-        _figures("time", "Time", "amount", [each.ns for each in latest], 1e-3),
+        _times("time", "Time", [each.ns for each in latest]),
         _figures("change", "Change", "change", [each.change for each in latest], 100),
         Column("steps", "Steps", "whole", [each.steps for each in latest]),
         _texts("device", "Device", "name", [each.setup.device_model for each in series]),
@@ -243,9 +239,8 @@ def _timing_columns(rows: Sequence[Row]) -> Iterator[Column]:
         getattr(row.judged or row.timing, "total_ns", None) if isinstance(row.subject, Kernel) else None
         for row in rows
     ]
-    yield _figures("total", f"Total ({_MICROSECONDS})", "amount", totals, 1e-3)
-    totals_before = _of_verdicts(rows, "baseline_total_ns")
-    yield _figures("total_before", f"Total before ({_MICROSECONDS})", "amount", totals_before, 1e-3)
+    yield _times("total", "Total", totals)
+    yield _times("total_before", "Total before", _of_verdicts(rows, "baseline_total_ns"))
     validated = [("yes" if row.is_validated else "no") if row.timing else "" for row in rows]
     if _vary(validated):
         yield _texts("validated", "Validated", "word", validated)
@@ -279,7 +274,7 @@ def _ranking_columns(rows: Sequence[Row]) -> Iterator[Column]:
     yield _figures("share", "Share", "percent", of_ranking("share"), 100)
     yield _figures("gbps", "GB/s", "amount", [rate or None for rate in of_ranking("gbps")], 1)
     yield _texts("bound", "Bound", "word", [roof.bound if roof else "" for roof in of_ranking("roof")])
-    yield _figures("to_win", f"To win ({_MICROSECONDS})", "amount", of_ranking("to_win_ns"), 1e-3)
+    yield _times("to_win", "To win", of_ranking("to_win_ns"))
 
 
 def _vary(values: list[str]) -> bool:
@@ -288,13 +283,16 @@ def _vary(values: list[str]) -> bool:
 
 def _texts(key: str, label: str, kind: Kind, values: list[str]) -> Column:
     indexes = {value: index for index, value in enumerate(dict.fromkeys(values))}
-    column = Column(
-        key, label, kind, [indexes[value] for value in values], texts := [*map(printable, indexes)]
-    )
+    texts = list(map(printable, indexes))
+    column = Column(key, label, kind, [indexes[value] for value in values], texts)
     if kind == "name":
         short = short_names(filter(None, texts))
         column.short_texts = [short.get(text, text) for text in texts]
     return column
+
+
+def _times(key: str, label: str, ns: Sequence[float | None]) -> Column:
+    return _figures(key, f"{label} (\N{MICRO SIGN}s)", "amount", ns, 1e-3)
 
 
 def _figures(key: str, label: str, kind: Kind, values: Sequence[float | None], scale: float) -> Column:

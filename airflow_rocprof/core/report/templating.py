@@ -9,13 +9,12 @@ from markupsafe import Markup
 
 from airflow_rocprof.core.model.shard_result import LOG_FILE
 from airflow_rocprof.core.report import text
-from airflow_rocprof.core.report.text import short_names
 from airflow_rocprof.core.util.terminal import count_of, printable
 
 
-def render(template: str, /, **values: object) -> str:
+def render(template: str, /, **values: object) -> Markup:
     """Fill in a file of ``templates/``. Every value that is not ``Markup`` stays text."""
-    return _templates().get_template(template).render(values)
+    return Markup(_templates().get_template(template).render(values))
 
 
 @cache
@@ -40,10 +39,7 @@ def _templates() -> Environment:
         "shell_words": shlex.join,
         "some": text.some,
     }
-    templates.globals |= {
-        "log_file": LOG_FILE,
-        "short_names": short_names,
-    }
+    templates.globals |= {"log_file": LOG_FILE, "short_names": text.short_names}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates
 

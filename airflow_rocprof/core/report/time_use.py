@@ -29,7 +29,7 @@ def time_section(databases: Sequence[Path]) -> Markup | None:
         return None
     busiest = set(sorted(activities, key=lambda each: -each.time.busy_ns)[:_MOST_ROWS])
     windows = _windows(activities)
-    page = render(
+    return render(
         "time.html",
         rows=[_row(each, *windows[each]) for each in activities if each in busiest],
         count=len(activities),
@@ -38,7 +38,6 @@ def time_section(databases: Sequence[Path]) -> Markup | None:
         slowest=slowest_of(activities),
         gaps=longest_gaps(activities),
     )
-    return Markup(page)
 
 
 def _windows(activities: Iterable[Activity]) -> dict[Activity, tuple[int, int]]:

@@ -95,17 +95,14 @@ def build_timeline(shards: Sequence[ShardRecord]) -> Timeline | None:
         for device in result.devices:
             bars[device.id].append(bar)
     devices = {device.id: device for _, result in ran for device in result.devices}.values()
-    hosts = _host_labels({device.host for device in devices})
+    hosts = short_names((device.host for device in devices), _HOST_WIDTH)
     lanes = [
-        Lane(device, f"{hosts[device.host]} {_label(device)}".lstrip(), bars[device.id])
+        Lane(device, _label(device, hosts), bars[device.id])
         for device in sorted(devices, key=lambda device: (device.host, device.kind, device.index))
     ]
     return Timeline(lanes, lost=[record for record in shards if not record.result])
 
 
-def _host_labels(hosts: set[str]) -> dict[str, str]:
-    return short_names(hosts, _HOST_WIDTH) if len(hosts) > 1 else dict.fromkeys(hosts, "")
-
-
-def _label(device: Device) -> str:
-    return f"{'GPU' if device.kind == 'gpu' else 'CPU core'} {device.index}"
+def _label(device: Device, hosts: dict[str, str]) -> str:
+    name = f"{'GPU' if device.kind == 'gpu' else 'CPU core'} {device.index}"
+    return f"{hosts[device.host]} {name}" if len(hosts) > 1 else name

@@ -11,7 +11,7 @@ from airflow_rocprof.core.model.plan import BenchmarkInfo
 from airflow_rocprof.core.model.shard_result import BuildRecord, MissingShape, ShardResult
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.model.verdicts import AbVerdict, NightLabel, NightVerdict
-from airflow_rocprof.core.report import render_report
+from airflow_rocprof.core.report.page import render_report
 from airflow_rocprof.core.util.documents import write_document
 from tests.profiles import make_profile
 

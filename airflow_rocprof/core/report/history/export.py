@@ -75,12 +75,9 @@ def _timing_cells(point: Point) -> tuple[Any, ...]:
     return point.call_count, point.ns, point.verdict, point.change, point.total_ns
 
 
-def write_database(trends: Trends, path: Path) -> None:
+def _write_database(trends: Trends, path: Path) -> None:
     """Three tables, so that no text repeats, and the view ``history``, which has the ``COLUMNS``."""
-    nights = (
-        (place, *(_as_stored(cell) for cell in _night_cells(night)))
-        for place, night in enumerate(trends.nights)
-    )
+    nights = ((place, *map(_as_stored, _night_cells(night))) for place, night in enumerate(trends.nights))
     subjects = ((place, *_subject_cells(series)) for place, series in enumerate(trends.subjects))
     timings = (
         (place, point.subject, *_timing_cells(point))
@@ -130,8 +127,10 @@ def export_history(
         with staged(target) as draft:
             if str(out).lower().endswith(_PAGE_SUFFIXES):
                 draft.write_text(render_history(trends, out), encoding="utf-8")
-            else:
-                _copy_new_database(trends, draft, settings)
+            else:  # SQLite must not write on shared storage.
+                with scratch_folder(settings.scratch_root) as scratch:
+                    _write_database(trends, scratch / "history.db")
+                    shutil.copyfile(scratch / "history.db", draft)
         written.append(store.publish(target, out))
     return trends, written
 
@@ -147,10 +146,3 @@ def _check_output(store: Store, out: Location) -> None:
         raise InputError(
             f"{out} exists and is no history of ours, so it is never replaced. Choose another name."
         )
-
-
-def _copy_new_database(trends: Trends, target: Path, settings: Settings) -> None:
-    """SQLite must not write on shared storage, where ``target`` may be."""
-    with scratch_folder(settings.scratch_root) as scratch:
-        write_database(trends, scratch / "history.db")
-        shutil.copyfile(scratch / "history.db", target)
