@@ -85,6 +85,7 @@ def configure(name: str, parser: argparse.ArgumentParser) -> Callable[[argparse.
     """Add a command's arguments, and return its function. Only that command's module is imported."""
     module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
     getattr(module, f"configure_{name}")(parser)
+    parser.set_defaults(usage_error=parser.error)
     command: Callable[[argparse.Namespace], int] = getattr(module, f"do_{name}")
     return command
 

@@ -4,30 +4,19 @@ import argparse
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.settings import Settings, variable_name
 from airflow_rocprof.core.util.files import scratch_folder
 from airflow_rocprof.core.util.locations import local_path
-from airflow_rocprof.core.util.options import Option, options_of
+from airflow_rocprof.core.util.options import Option, option_names, options_of
 from airflow_rocprof.core.util.store import LOCAL, Store
 
+T = TypeVar("T")
+
 ONE_DEVICE_OPTIONS = ("device_model", "avoid_devices")
-PROFILE_SETTINGS = (
-    "sysroot",
-    "lease_dir",
-    "scratch_dir",
-    "cache_dir",
-    "cache_gb",
-    "rocm_path",
-    "pass_env",
-    "keep_env",
-    "tensile_path",
-    "tensile_client",
-    "torch_python",
-    "driver_dirs",
-)
+_PIPELINE_SETTINGS = ("results_root", "benchmark_roots", "device_count", "gpu_queue", "retention_days")
 
 
 def add_options(
@@ -46,6 +35,11 @@ def given_options(arguments: argparse.Namespace, kind: type) -> dict[str, Any]:
         if option.flags and (value := getattr(arguments, option.name, None)) is not None:
             given[option.name] = option.form.finish(value, option.flags[-1]) if option.form else value
     return given
+
+
+def read_options(arguments: argparse.Namespace, kind: type[T], **others: Any) -> T:
+    """A ``kind`` of the flags that were used, and of the fields that the command fills in itself."""
+    return kind(**given_options(arguments, kind) | others)
 
 
 def _add_flags(group: argparse._ArgumentGroup, option: Option) -> None:
@@ -70,21 +64,13 @@ def add_settings(parser: argparse.ArgumentParser, *names: str) -> None:
             _add_flags(group, setting)
 
 
-def setting_text(arguments: argparse.Namespace, name: str) -> str | None:
-    given = getattr(arguments, name, None)
-    if given is None:
-        return os.environ.get(variable_name(name))
-    return ",".join(given) if isinstance(given, list) else str(given)
-
-
 def read_settings(arguments: argparse.Namespace) -> Settings:
-    return Settings.load(lambda name: setting_text(arguments, name))
+    def text_of(name: str) -> str | None:
+        if (given := getattr(arguments, name, None)) is None:
+            return os.environ.get(variable_name(name))
+        return ",".join(given) if isinstance(given, list) else str(given)
 
-
-def add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="a database, folder, glob, .rpdb package or index file"
-    )
+    return Settings.load(text_of)
 
 
 def add_subjects(parser: argparse.ArgumentParser, verb: str = "judge") -> None:
@@ -95,23 +81,18 @@ def add_subjects(parser: argparse.ArgumentParser, verb: str = "judge") -> None:
     )
 
 
-def add_verbose(parser: argparse.ArgumentParser) -> None:
+def add_profile_options(
+    parser: argparse.ArgumentParser, without: Collection[str] = (), more_settings: Collection[str] = ()
+) -> None:
+    """What every command that measures takes: the options of ``ProfileRequest``, and the host's settings."""
+    add_options(parser, ProfileRequest, "what runs, and for how long", without)
     parser.add_argument(
         "-v",
         "--verbose",
         action="store_true",
         help="show the programs' own output, which always goes to output.log",
     )
-
-
-def add_profile_options(parser: argparse.ArgumentParser, *, one_device: bool = False) -> None:
-    without = () if one_device else ONE_DEVICE_OPTIONS
-    add_options(parser, ProfileRequest, "what runs, and for how long", without)
-
-
-def profile_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The options that were given, as keyword arguments of the operator and of ``ProfileRequest``."""
-    return given_options(arguments, ProfileRequest)
+    add_settings(parser, *set(option_names(Settings)).difference(_PIPELINE_SETTINGS), *more_settings)
 
 
 @contextmanager

@@ -1,19 +1,17 @@
 """``devices`` and ``doctor``: the commands that look at this host."""
 
 import argparse
-import dataclasses
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from airflow_rocprof.cli._arguments import (
-    PROFILE_SETTINGS,
+    ONE_DEVICE_OPTIONS,
     add_profile_options,
     add_settings,
-    add_verbose,
-    profile_arguments,
+    given_options,
     read_settings,
 )
 from airflow_rocprof.cli._progress import watching
@@ -89,14 +87,12 @@ def configure_doctor(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device", "--devices", default="auto", metavar="ID", help="GPU numbers, auto (default) or cpu"
     )
-    add_profile_options(parser)
-    add_verbose(parser)
-    add_settings(parser, *PROFILE_SETTINGS)
+    add_profile_options(parser, without=ONE_DEVICE_OPTIONS)
 
 
 def do_doctor(arguments: argparse.Namespace) -> int:
     settings = read_settings(arguments)
-    options = _SMOKE_LIMITS | profile_arguments(arguments)
+    options = _SMOKE_LIMITS | given_options(arguments, ProfileRequest)
     request = ProfileRequest(shard=arguments.benchmark, devices=arguments.device, **options)
     checkup = examine(request, settings)
     print(*checkup.notes, sep="\n", flush=True)
@@ -108,9 +104,7 @@ def do_doctor(arguments: argparse.Namespace) -> int:
         )
     if arguments.smoke and checkup.can_profile and checkup.workloads:
         with watching(verbose=arguments.verbose) as observer:
-            outcome = smoke_test(
-                dataclasses.replace(request, workload=checkup.workloads[0]), settings, observer
-            )
+            outcome = smoke_test(replace(request, workload=checkup.workloads[0]), settings, observer)
         print(f"Smoke test: {outcome}")
     if problems:
         return 1

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any, get_args
 
-from airflow_rocprof.cli._arguments import add_inputs, add_options, add_settings, given_options, read_settings
+from airflow_rocprof.cli._arguments import add_options, add_settings, read_options, read_settings
 from airflow_rocprof.cli._rows import add_format, print_note, print_rows
 from airflow_rocprof.core.report.text import short_names
 from airflow_rocprof.core.rocpd.merge import merge
@@ -18,8 +18,14 @@ from airflow_rocprof.core.util.terminal import NAME_WIDTH
 log = logging.getLogger(__name__)
 
 
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="a database, folder, glob, .rpdb package or index file"
+    )
+
+
 def configure_merge(parser: argparse.ArgumentParser) -> None:
-    add_inputs(parser)
+    _add_inputs(parser)
     parser.add_argument(
         "--out",
         type=Path,
@@ -40,7 +46,7 @@ def do_merge(arguments: argparse.Namespace) -> int:
 
 
 def configure_summary(parser: argparse.ArgumentParser) -> None:
-    add_inputs(parser)
+    _add_inputs(parser)
     parser.add_argument(
         "--of",
         choices=[*SUBJECTS, "time"],
@@ -92,7 +98,7 @@ def _for_reading(summary: Summary) -> Summary:
 
 
 def configure_timeline(parser: argparse.ArgumentParser) -> None:
-    add_inputs(parser)
+    _add_inputs(parser)
     parser.add_argument(
         "--out", required=True, metavar="FILE.json", help="Chrome's trace events; FILE.json.gz is compressed"
     )
@@ -101,13 +107,13 @@ def configure_timeline(parser: argparse.ArgumentParser) -> None:
 
 
 def do_timeline(arguments: argparse.Namespace) -> int:
-    window = Window(**given_options(arguments, Window))
+    window = read_options(arguments, Window)
     print(export_timeline(arguments.inputs, arguments.out, window, read_settings(arguments)))
     return 0
 
 
 def configure_query(parser: argparse.ArgumentParser) -> None:
-    add_inputs(parser)
+    _add_inputs(parser)
     parser.add_argument("sql", metavar="SQL", help="one statement, such as 'SELECT * FROM top_kernels'")
     add_format(parser)
     add_settings(parser, "scratch_dir")

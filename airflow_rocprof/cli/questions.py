@@ -9,13 +9,11 @@ from pathlib import Path
 
 from airflow_rocprof.cli._arguments import (
     ONE_DEVICE_OPTIONS,
-    PROFILE_SETTINGS,
     add_options,
-    add_settings,
+    add_profile_options,
     add_subjects,
-    add_verbose,
     given_options,
-    profile_arguments,
+    read_options,
     read_settings,
 )
 from airflow_rocprof.cli._progress import watching
@@ -49,10 +47,6 @@ from airflow_rocprof.core.util.terminal import printable_line
 
 log = logging.getLogger(__name__)
 
-_SETTINGS = (*PROFILE_SETTINGS, "retention_days")
-
-_NIGHTLY = ("window", "strict")
-
 
 def _add_run_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """``without`` names options of ``ProfileRequest`` that the command does not take."""
@@ -60,7 +54,7 @@ def _add_run_arguments(parser: argparse.ArgumentParser, without: Collection[str]
         "COMMAND is a workload of your own, with {shard} and {out} filled in. "
         "With no BENCHMARK it is any application, whose kernels are judged."
     )
-    parser.set_defaults(command=[], usage_error=parser.error)
+    parser.set_defaults(command=[])
     parser.add_argument(
         "benchmark",
         type=Path,
@@ -82,9 +76,7 @@ def _add_run_arguments(parser: argparse.ArgumentParser, without: Collection[str]
         metavar="KEY=VALUE",
         help="run the shards as Slurm jobs, with this option of sbatch, such as partition=mi300x",
     )
-    add_options(parser, ProfileRequest, "what runs, and for how long", (*ONE_DEVICE_OPTIONS, *without))
-    add_verbose(parser)
-    add_settings(parser, *_SETTINGS)
+    add_profile_options(parser, (*ONE_DEVICE_OPTIONS, *without), more_settings=["retention_days"])
 
 
 def _folder(text: str) -> Path:
@@ -99,12 +91,13 @@ def _read_run(arguments: argparse.Namespace) -> tuple[RunRequest, Placement]:
     if arguments.shards and not arguments.benchmark:
         arguments.usage_error("--shards needs a BENCHMARK")
     settings, reading = read_settings(arguments), given_options(arguments, ReadOptions)
+    given = given_options(arguments, ProfileRequest)
     profile = ProfileRequest(
         command=arguments.command,
         # The paths in a command that the user typed start where the user stands.
         cwd=Path.cwd() if arguments.command else None,
         devices=arguments.devices,
-        **{name: value for name, value in profile_arguments(arguments).items() if name not in reading},
+        **{name: value for name, value in given.items() if name not in reading},
     )
     request = RunRequest(
         benchmark=arguments.benchmark,
@@ -121,8 +114,9 @@ def _read_run(arguments: argparse.Namespace) -> tuple[RunRequest, Placement]:
     return request, LocalPool(arguments.devices, settings, lambda: watching(verbose=arguments.verbose))
 
 
-def _add_judging(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, Criteria, "what counts as a change", without=("window",))
+def _add_judging(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    add_subjects(parser)
+    add_options(parser, Criteria, "what counts as a change", without)
     parser.add_argument(
         "--on-regression",
         choices=("fail", "warn"),
@@ -150,8 +144,9 @@ def do_run(arguments: argparse.Namespace) -> int:
     reference = read_build(arguments.reference) if arguments.reference else None
     run = run_night(
         *_read_run(arguments),
-        criteria=Criteria(**given_options(arguments, Criteria)),
+        criteria=read_options(arguments, Criteria),
         reference=reference,
+        of=arguments.of,
         warn_only=arguments.on_regression == "warn",
     )
     if run.package:
@@ -169,11 +164,10 @@ def configure_ab(parser: argparse.ArgumentParser) -> None:
     )
     for flag, role in (("--a", "the build to compare with"), ("--b", "the build under test")):
         parser.add_argument(flag, type=Path, required=True, metavar="BUILD.yaml", help=role)
-    add_subjects(parser)
     add_verdict_format(parser)
     add_options(parser, AbOptions, "how long it tries")
     _add_run_arguments(parser, without=("build",))
-    _add_judging(parser)
+    _add_judging(parser, without=("window",))
 
 
 def do_ab(arguments: argparse.Namespace) -> int:
@@ -181,8 +175,8 @@ def do_ab(arguments: argparse.Namespace) -> int:
         *_read_run(arguments),
         read_build(arguments.a),
         read_build(arguments.b),
-        criteria=Criteria(**given_options(arguments, Criteria)),
-        options=AbOptions(**given_options(arguments, AbOptions)),
+        criteria=read_options(arguments, Criteria),
+        options=read_options(arguments, AbOptions),
         of=arguments.of,
         warn_only=arguments.on_regression == "warn",
     )
@@ -216,8 +210,8 @@ def do_tune(arguments: argparse.Namespace) -> int:
         Timings.read(arguments.timings)  # The split would only warn of a bad file.
     run = run_tuning(
         *_read_run(arguments),
-        options=TuneOptions(**given_options(arguments, TuneOptions)),
-        share=ShareOptions(**given_options(arguments, ShareOptions)),
+        options=read_options(arguments, TuneOptions),
+        share=read_options(arguments, ShareOptions),
         timings=arguments.timings,
     )
     if run.package:
@@ -267,27 +261,22 @@ def configure_bisect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
     add_options(parser, BisectOptions, "building")
     add_options(parser, AbOptions, "each A/B")
-    add_options(parser, Criteria, "what counts as a change", without=_NIGHTLY)
-    add_options(parser, ProfileRequest, "what runs, and for how long", without=("build", "avoid_devices"))
-    add_verbose(parser)
-    add_settings(parser, *PROFILE_SETTINGS)
+    add_options(parser, Criteria, "what counts as a change", without=("window", "strict"))
+    add_profile_options(parser, without=("build", "avoid_devices"))
 
 
 def do_bisect(arguments: argparse.Namespace) -> int:
     named = {name: getattr(arguments, name) for name in ("builds", "revisions", "build_command")}
-    request = ProfileRequest(
-        command=arguments.command,
-        # The paths in a command that the user typed start where the user stands.
-        cwd=Path.cwd() if arguments.command or arguments.build_command else None,
-        devices=arguments.devices,
-        **given_options(arguments, ProfileRequest),
+    cwd = Path.cwd() if arguments.command or arguments.build_command else None
+    request = read_options(
+        arguments, ProfileRequest, command=arguments.command, cwd=cwd, devices=arguments.devices
     )
     with watching(verbose=arguments.verbose) as observer:
         bisector = Bisector(
-            options=BisectOptions(**named, **given_options(arguments, BisectOptions)),
+            options=read_options(arguments, BisectOptions, **named),
             request=request,
-            criteria=Criteria(**given_options(arguments, Criteria)),
-            rounds=AbOptions(**given_options(arguments, AbOptions)),
+            criteria=read_options(arguments, Criteria),
+            rounds=read_options(arguments, AbOptions),
             settings=read_settings(arguments),
             observer=observer,
         )

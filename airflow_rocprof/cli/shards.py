@@ -5,23 +5,13 @@ import configparser
 import sys
 from pathlib import Path
 
-from airflow_rocprof.cli._arguments import (
-    PROFILE_SETTINGS,
-    add_options,
-    add_profile_options,
-    add_settings,
-    add_verbose,
-    given_options,
-    profile_arguments,
-    read_settings,
-)
+from airflow_rocprof.cli._arguments import add_options, add_profile_options, read_options, read_settings
 from airflow_rocprof.cli._progress import watching
 from airflow_rocprof.core.benchmarks import ReadOptions
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.measure.shard import profile_shard
 from airflow_rocprof.core.model.device import name_devices
 from airflow_rocprof.core.model.settings import Settings
-from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.planning.options import SplitOptions
 from airflow_rocprof.core.planning.split import Timings, describe_plan, split_benchmark
 from airflow_rocprof.core.profilers import profiler_names
@@ -30,6 +20,12 @@ from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.options import option_names
 
 _SECTION = "one-profile"
+_PROFILE_EPILOG = """After the first --, COMMAND is run as typed, with {shard} and {out} filled in.
+An executable NAME-profile on PATH or in driver_dirs is the profiler NAME,
+and takes COMMAND as its arguments.
+
+profilers:
+"""
 
 
 def configure_split(parser: argparse.ArgumentParser) -> None:
@@ -43,19 +39,17 @@ def configure_split(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="the folder for the shards and plan.json"
     )
-
     parser.add_argument(
         "--timings", type=Path, metavar="FILE", help="a package or a CSV of measurements to estimate from"
     )
     add_options(parser, SplitOptions, "how to split (give one of the first three)", option_names(ReadOptions))
     add_options(parser, ReadOptions, "what a list of GEMMs does not say")
-    parser.set_defaults(usage_error=parser.error)
 
 
 def do_split(arguments: argparse.Namespace) -> int:
     if [arguments.shards, arguments.sizes_per_shard, arguments.devices].count(None) != 2:
         arguments.usage_error("give exactly one of --shards, --sizes-per-shard and --devices")
-    options = SplitOptions(**given_options(arguments, SplitOptions))
+    options = read_options(arguments, SplitOptions)
     timings = Timings.read(arguments.timings) if arguments.timings else None
     print(describe_plan(split_benchmark(arguments.benchmark, arguments.out, options, timings)))
     return 0
@@ -106,44 +100,35 @@ def configure_profile(parser: argparse.ArgumentParser) -> None:
         "--device", default="auto", metavar="ID", help="a GPU's number, a list of them, auto (default) or cpu"
     )
     parser.add_argument("-C", "--config", type=Path, metavar="FILE", help="one-profile's INI file")
-    add_profile_options(parser, one_device=True)
-    add_verbose(parser)
-    add_settings(parser, *PROFILE_SETTINGS)
+    add_profile_options(parser)
     parser.set_defaults(command=[])
 
 
 def do_profile(arguments: argparse.Namespace) -> int:
-    options, command = profile_arguments(arguments), list(arguments.command)
+    command = list(arguments.command)
     if arguments.config:
-        options["profiler"], configured = read_config(arguments.config, arguments.profiler)
+        arguments.profiler, configured = read_config(arguments.config, arguments.profiler)
         command += configured
-    request = ProfileRequest(
-        shard=arguments.shard,
-        command=command,
-        # The paths in a command that the user typed start where the user stands.
-        cwd=Path.cwd() if command or not arguments.shard else None,
-        devices=arguments.device,
-        **options,
+    # The paths in a command that the user typed start where the user stands.
+    cwd = Path.cwd() if command or not arguments.shard else None
+    request = read_options(
+        arguments, ProfileRequest, shard=arguments.shard, command=command, cwd=cwd, devices=arguments.device
     )
     settings = read_settings(arguments)
-    # What an outside driver prints is its result, which one-profile passes on.
-    with watching(verbose=arguments.verbose or request.profiler in find_drivers(settings)) as observer:
+    # The output and the exit status of an outside driver are its result, which one-profile passes on.
+    is_driver = request.profiler in find_drivers(settings)
+    with watching(verbose=arguments.verbose or is_driver) as observer:
         result = profile_shard(request, arguments.out, settings, observer=observer)
     if result.status == "failed":
         print(f"airflow-rocprof profile: {result.failure_message()}", file=sys.stderr)
         print(f"The evidence is in {arguments.out}.", file=sys.stderr)
-        return _failure_status(result, settings)
+        if is_driver and (status := result.exit_status):
+            return status if status > 0 else 128 - status
+        return 1
     counts = f"{result.measured_shapes} shapes and {len(result.databases)} databases"
     devices = name_devices(result.devices)
     print(f"{result.name} is complete: {counts} from {devices}, in {arguments.out}.", file=sys.stderr)
     return 0
-
-
-def _failure_status(result: ShardResult, settings: Settings) -> int:
-    """An outside driver's status is passed on, as one-profile does."""
-    if result.profiler in find_drivers(settings) and (status := result.exit_status):
-        return status if status > 0 else 128 - status
-    return 1
 
 
 def _profiler_list(settings: Settings) -> str:
@@ -152,13 +137,4 @@ def _profiler_list(settings: Settings) -> str:
         f"  {name}  (outside driver {drivers[name].program})" if name in drivers else f"  {name}"
         for name in profiler_names(settings)
     ]
-    return "\n".join(
-        [
-            "After the first --, COMMAND is run as typed, with {shard} and {out} filled in.",
-            "An executable NAME-profile on PATH or in driver_dirs is the profiler NAME,",
-            "and takes COMMAND as its arguments.",
-            "",
-            "profilers:",
-            *lines,
-        ]
-    )
+    return _PROFILE_EPILOG + "\n".join(lines)

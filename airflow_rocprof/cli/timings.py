@@ -12,6 +12,7 @@ from airflow_rocprof.cli._arguments import (
     add_settings,
     add_subjects,
     given_options,
+    read_options,
     read_settings,
     store_for,
 )
@@ -63,27 +64,24 @@ def configure_compare(parser: argparse.ArgumentParser) -> None:
     add_verdict_format(parser)
     add_options(parser, Criteria, "what counts as a change")
     parser.epilog = EXIT_STATUSES
-    parser.set_defaults(usage_error=parser.error)
 
 
 def do_compare(arguments: argparse.Namespace) -> int:
     if not (arguments.baseline or arguments.paired):
         arguments.usage_error("the following arguments are required: --baseline")
-    criteria = Criteria(**given_options(arguments, Criteria))
+    criteria = read_options(arguments, Criteria)
     current, baseline, of = arguments.current, arguments.baseline or [], arguments.of
-    comparison: AnyComparison
-    if not arguments.paired:
-        comparison = judge_night(current, baseline, criteria, of=of, may_be_first=False)
-    elif len(baseline) > 1:
+    if arguments.paired and len(baseline) > 1:
         raise InputError(
             f"A paired comparison takes one baseline, with all rounds of A, not {len(baseline)}."
         )
+    comparison: AnyComparison
+    if not arguments.paired:
+        comparison = judge_night(current, baseline, criteria, of=of, may_be_first=False)
+    elif baseline:
+        comparison = judge_two(baseline[0], current, criteria, of=of)
     else:
-        comparison = (
-            judge_two(baseline[0], current, criteria, of=of)
-            if baseline
-            else judge_ab(current, criteria, of=of)
-        )
+        comparison = judge_ab(current, criteria, of=of)
     print_comparison(comparison, arguments.format)
     if not comparison.passed and arguments.format == "table":
         print(f"airflow-rocprof compare: {failure_of(comparison)}", file=sys.stderr)

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, wait
@@ -22,7 +22,6 @@ from airflow_rocprof.core.devices.discover import select_devices
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.core.model.device import DeviceSelection
-from airflow_rocprof.core.model.manifest import TaskFailure
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.process.run import Observer, Progress
 from airflow_rocprof.core.stages import ShardTask, check, profile
@@ -38,6 +37,33 @@ Watch = Callable[[], AbstractContextManager[Observer]]
 """Shows what the shards do, for as long as they run."""
 
 
+def is_worth_another_try(error: BaseException, tries: int) -> bool:
+    """As in the DAG: a bad input gets one try, a host that lacks something two, and any other fault three."""
+    return tries < (1 if isinstance(error, InputError) else 2 if isinstance(error, SetupError) else TRIES)
+
+
+@dataclass(eq=False)
+class PlacedShard:
+    """A shard's task, and how its tries have gone."""
+
+    name: str
+    task: ShardTask
+    tries: int = 0
+    error: RocprofError | None = None
+    """That of its last try."""
+
+    def end_try(self, *, counts: bool = True) -> bool:
+        """Log how a try has ended, and tell whether the shard is to run again."""
+        self.tries += counts
+        if not self.error:
+            log.info("%s is done.", self.name)
+            return False
+        again = not counts or is_worth_another_try(self.error, self.tries)
+        cause = str(self.error).partition("\n")[0]
+        log.info("%s %s. %s", self.name, "failed, and is tried again" if again else "failed", cause)
+        return again
+
+
 class Placement(Protocol):
     @property
     def device_count(self) -> int:
@@ -46,21 +72,11 @@ class Placement(Protocol):
     def check(self, request: ProfileRequest, builds: Sequence[Build], benchmark: Benchmark | None) -> None:
         """Raise now what would fail every shard."""
 
-    def run(self, stage: str, tasks: Sequence[ShardTask]) -> list[TaskFailure]:
-        """Run the stage ``profile`` on each task, with retries. If it raises, no task is left running."""
+    def run(self, shards: Sequence[PlacedShard]) -> None:
+        """Run the stage ``profile`` on each shard, with retries. If it raises, none is left running."""
 
 
-def is_worth_another_try(error: BaseException, tries: int) -> bool:
-    """As in the DAG: a bad input gets one try, a host that lacks something two, and any other fault three."""
-    return tries < (1 if isinstance(error, InputError) else 2 if isinstance(error, SetupError) else TRIES)
-
-
-@dataclass
-class _Try:
-    index: int
-    number: int
-    process: BaseProcess
-    error: RocprofError | None = field(default_factory=lambda: RocprofError("Its process was killed."))
+_Running = dict[Connection, tuple[PlacedShard, BaseProcess]]
 
 
 class LocalPool:
@@ -79,92 +95,74 @@ class LocalPool:
     def check(self, request: ProfileRequest, builds: Sequence[Build], benchmark: Benchmark | None) -> None:
         check([request], self._settings, builds, benchmark)
 
-    def run(self, stage: str, tasks: Sequence[ShardTask]) -> list[TaskFailure]:
-        waiting = deque((index, 1) for index in range(len(tasks)))
-        running: dict[Connection, _Try] = {}
-        failures: dict[int, TaskFailure] = {}
-        warned: set[str] = set()
-        at_once = max(1, self.device_count // max((task.request.gpus for task in tasks), default=1))
+    def run(self, shards: Sequence[PlacedShard]) -> None:
+        waiting = deque(shards)
+        running: _Running = {}
+        at_once = max(1, self.device_count // max((each.task.request.gpus for each in shards), default=1))
         with self._watch() as observer, _stopping(running):
             while waiting or running:
                 while waiting and len(running) < at_once:
-                    index, number = waiting.popleft()
-                    self._start(tasks[index], index, number, running)
-                for ended in _follow(running, observer, warned):
-                    name, error = f"{stage} {ended.index + 1}/{len(tasks)}", ended.error
-                    if not error:
-                        log.info("%s is done.", name)
-                    elif is_worth_another_try(error, ended.number):
-                        log.info("%s failed, and is tried again.", name)
-                        waiting.append((ended.index, ended.number + 1))
-                    else:
-                        log.info("%s failed.", name)
-                        failures[ended.index] = TaskFailure(
-                            f"{stage}[{ended.index}]", str(error), error.shard
-                        )
-        return [failures[index] for index in sorted(failures)]
+                    self._start(waiting.popleft(), running)
+                for shard in _follow(running, observer):
+                    if shard.end_try():
+                        waiting.append(shard)
 
-    def _start(self, task: ShardTask, index: int, number: int, running: dict[Connection, _Try]) -> None:
+    def _start(self, shard: PlacedShard, running: _Running) -> None:
+        shard.error = RocprofError("Its process was killed.")  # Unless it says otherwise.
         # A fork costs no imports. This process has no other threads, whose locks it would inherit.
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe(duplex=False)
-        delay = RETRY_SECONDS if number > 1 else 0
         process = context.Process(
-            target=_work, args=(task, self._settings, delay, os.getpid(), theirs, [ours, *running])
+            target=_work, args=(shard, self._settings, os.getpid(), theirs, [ours, *running])
         )
         with theirs:
             process.start()
-        running[ours] = _Try(index, number, process)
+        running[ours] = shard, process
 
 
-def _follow(running: dict[Connection, _Try], observer: Observer, warned: set[str]) -> Iterator[_Try]:
-    """Pass on what the processes have to say, and yield those that have ended."""
+def _follow(running: _Running, observer: Observer) -> Iterator[PlacedShard]:
+    """Pass on what the processes have to say, and yield the shards of those that have ended."""
     ready = wait(list(running))
     for pipe in [each for each in running if each in ready]:
+        shard, process = running[pipe]
         try:
             message = pipe.recv()
         except (EOFError, OSError):
             pipe.close()
-            running[pipe].process.join()
-            yield running.pop(pipe)
+            process.join()
+            del running[pipe]
+            yield shard
             continue
         if isinstance(message, logging.LogRecord):
-            if message.msg not in warned:  # Every shard of a list has the same notes.
-                warned.add(message.msg)
-                logging.getLogger(message.name).handle(message)
+            logging.getLogger(message.name).handle(message)
         elif isinstance(message, Progress):
             if observer.progress:
                 observer.progress(message)
         elif isinstance(message, tuple):
             observer.echo(*message)
         else:
-            running[pipe].error = message
+            shard.error = message
 
 
 @contextmanager
-def _stopping(running: dict[Connection, _Try]) -> Iterator[None]:
+def _stopping(running: _Running) -> Iterator[None]:
     """After Ctrl-C or TERM, let each shard end its programs and leave a result. A second one kills them."""
     try:
         yield
     finally:
         try:
-            for pipe, each in running.items():
-                each.process.terminate()
+            for pipe, (_, process) in running.items():
+                process.terminate()
                 pipe.close()
-            for each in running.values():
-                each.process.join()
+            for _, process in running.values():
+                process.join()
         finally:
-            for each in running.values():
-                each.process.kill()
+            for _, process in running.values():
+                process.kill()
 
 
 def _work(
-    task: ShardTask,
-    settings: Settings,
-    delay: float,
-    parent: int,
-    pipe: Connection,
-    others: Sequence[Connection],
+    shard: PlacedShard, settings: Settings, parent: int, pipe: Connection, others: Sequence[Connection]
 ) -> None:
     """A shard's process. It sends its progress, its output and its warnings, and last its error or None."""
     stop, sending = threading.Event(), threading.Lock()
@@ -185,9 +183,9 @@ def _work(
         cancelled=lambda: stop.is_set() or os.getppid() != parent,
         progress=send,
     )
-    time.sleep(delay)
+    time.sleep(RETRY_SECONDS if shard.tries else 0)
     try:
-        profile(task, settings, observer)
+        profile(shard.task, settings, observer)
     except Exception as error:
         send(error if isinstance(error, RocprofError) else RocprofError(cause_of(error)))
     else:

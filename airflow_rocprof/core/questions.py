@@ -28,7 +28,7 @@ from airflow_rocprof.core.model.verdicts import Criteria
 from airflow_rocprof.core.nightly.stages import judge_night, pick_suspects, second_measurement
 from airflow_rocprof.core.package.build import PackageOptions
 from airflow_rocprof.core.package.publishing import RunFiles, package_run
-from airflow_rocprof.core.placement import RETRY_SECONDS, Placement, is_worth_another_try
+from airflow_rocprof.core.placement import RETRY_SECONDS, PlacedShard, Placement, is_worth_another_try
 from airflow_rocprof.core.planning.options import SplitOptions
 from airflow_rocprof.core.report.history.export import NIGHTS_ON_THE_PAGE, export_history
 from airflow_rocprof.core.report.history.trends import Selection
@@ -78,33 +78,25 @@ def run_night(
     *,
     criteria: Criteria,
     reference: Build | None = None,
+    of: Subjects | None = None,
     warn_only: bool = False,
 ) -> FinishedRun:
     """What got slower since the earlier nights of the same name?"""
     run = _Run(request, placement, builds=[request.profile.build, reference] if reference else [])
     files = run.folders
-    past = {
-        "baseline": files.history,
-        "criteria": criteria,
-        "plan_dir": run.plan_dir,
-        "package": files.package,
-    }
+    tonight = {"plan_dir": run.plan_dir, "package": files.package, "of": of}
+    judged = files.shards, files.history, criteria
 
     run.split()
     run.profile(profile_shard)
     run.merge()
     suspects = run.stage(
-        "compare",
-        pick_suspects,
-        files.shards,
-        **past,
-        out=files.suspects,
-        device_count=placement.device_count,
+        "compare", pick_suspects, *judged, **tonight, out=files.suspects, device_count=placement.device_count
     )
-    run.measure("recheck", second_measurement(reference, criteria), suspects or [], files.rechecks)
-    run.judge(judge_night, files.shards, **past, rechecks_dir=files.rechecks)
+    run.measure("recheck", suspects or [], files.rechecks, second_measurement(reference, criteria))
+    run.judge(judge_night, *judged, **tonight, rechecks_dir=files.rechecks)
     run.package()
-    run.remove_old()
+    run.remove_old(criteria.window)
     run.write_history()
     return run.finish(warn_only=warn_only)
 
@@ -124,11 +116,12 @@ def run_ab(
     run = _Run(request, placement, builds=[a, b], folder=AB_FOLDER)
 
     shards = run.split()
-    run.profile(partial(measure_ab, a=a, b=b, criteria=criteria, options=options, shards=shards, of=of))
+    measure = partial(measure_ab, a=a, b=b, criteria=criteria, options=options, shards=shards, of=of)
+    run.profile(measure, rounds=options)
     run.merge()
     run.judge(judge_ab, run.folders.shards, criteria, plan_dir=run.plan_dir, of=of)
     run.package()
-    run.remove_old()
+    run.remove_old(criteria.window)
     return run.finish(warn_only=warn_only)
 
 
@@ -145,7 +138,7 @@ def run_tuning(
     run = _Run(request, placement, folder=TUNE_FOLDER)
 
     shards = run.split(to_tune=share, timings=timings)
-    run.profile(partial(tune_shard, options=options, shards=shards))
+    run.profile(partial(tune_shard, options=options, shards=shards), rounds=options)
     run.merge()
     run.judge(judge_tuning, run.folders.shards, options.margin, plan_dir=run.plan_dir)
     run.package()
@@ -201,18 +194,29 @@ class _Run:
         log.info("Running %s on %s.", printable_line(prepared.name), devices)
         return len(self._shards)
 
-    def profile(self, measure: Measure) -> None:
-        self.measure("profile", measure, self._shards, self.folders.shards)
+    def profile(self, measure: Measure, rounds: AbOptions | None = None) -> None:
+        self.measure("profile", self._shards, self.folders.shards, measure, rounds)
 
-    def measure(self, stage: str, measure: Measure, shards: Sequence[dict[str, Any]], folder: str) -> None:
+    def measure(
+        self,
+        stage: str,
+        shards: Sequence[dict[str, Any]],
+        folder: str,
+        measure: Measure,
+        rounds: AbOptions | None = None,
+    ) -> None:
         """Each of ``shards`` has the options in which it differs from the run's request."""
-        tasks = []
-        for options in shards:
+        placed = []
+        for number, options in enumerate(shards, 1):
             request = dataclasses.replace(self._request.profile, **options)
-            name = request.shard.stem if request.shard else _APPLICATION_SHARD
-            tasks.append(ShardTask(request, join(folder, name), measure))
-        if tasks:
-            self._failures += self._placement.run(stage, tasks)
+            out = join(folder, request.shard.stem if request.shard else _APPLICATION_SHARD)
+            task = ShardTask(request, out, measure, rounds)
+            placed.append(PlacedShard(f"{stage} {number}/{len(shards)}", task))
+        if placed:
+            self._placement.run(placed)
+        for index, shard in enumerate(placed):
+            if shard.error:
+                self._failures.append(TaskFailure(f"{stage}[{index}]", str(shard.error), shard.error.shard))
 
     def merge(self) -> None:
         places = {"results_dir": self.folders.shards, "plan_dir": self.plan_dir}
@@ -242,10 +246,10 @@ class _Run:
         if self.stage("package", package_run, LOCAL, files, folders.package, replace=True, options=options):
             self._package = folders.package
 
-    def remove_old(self) -> None:
+    def remove_old(self, window: int) -> None:
         if self._package and (days := self._request.settings.retention_days):
-            cutoff = self._started - timedelta(days=days)
-            self.stage("retention", remove_old, LOCAL, self.folders.history, cutoff, own=self._package)
+            history, cutoff = self.folders.history, self._started - timedelta(days=days)
+            self.stage("retention", remove_old, LOCAL, history, cutoff, own=self._package, window=window)
 
     def write_history(self) -> None:
         """The page is no part of tonight's answer, so its failure is only told."""

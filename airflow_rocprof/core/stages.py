@@ -14,6 +14,7 @@ from operator import methodcaller
 from pathlib import Path
 from typing import NamedTuple
 
+from airflow_rocprof.core.ab.stages import AbOptions
 from airflow_rocprof.core.benchmarks.reading import Benchmark, default_name, find_files
 from airflow_rocprof.core.measure.checks import host_problems
 from airflow_rocprof.core.measure.request import ProfileRequest, ShardSetup
@@ -124,6 +125,8 @@ class ShardTask:
     request: ProfileRequest
     out: str
     measure: Measure = profile_shard
+    rounds: AbOptions | None = None
+    """The limits of a ``measure`` that works in rounds, from which a job's time limit is estimated."""
 
 
 def profile(task: ShardTask, settings: Settings, observer: Observer, store: Store = LOCAL) -> ShardResult:
@@ -131,9 +134,9 @@ def profile(task: ShardTask, settings: Settings, observer: Observer, store: Stor
     result = task.measure(task.request, task.out, settings, store=store, observer=observer, reuse=True)
     if result.status == "complete":
         return result
-    kind = (
-        SetupError if result.exit_status in NOT_STARTED else RocprofError if result.retryable else InputError
-    )
+    kind = RocprofError if result.retryable else InputError
+    if result.exit_status in NOT_STARTED:
+        kind = SetupError
     raise kind(result.failure_message(), shard=result.name)
 
 
@@ -201,10 +204,9 @@ def status(outputs: Iterable[RunOutputs], failures: Sequence[TaskFailure], store
                 log.warning("%s", comparison.message())
             else:
                 objections.append(comparison)
-        if not package:
+        manifest = read_document(Manifest, store.fetch(join(package, MANIFEST_FILE))) if package else None
+        if not manifest:
             incomplete.append("No package was written.")
-        elif (
-            manifest := read_document(Manifest, store.fetch(join(package, MANIFEST_FILE)))
-        ).status != "complete":
+        elif manifest.status != "complete":
             incomplete.append(f"{package}: {manifest.summary()}")
     return Status(failures, objections, incomplete)

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from airflow_rocprof.core.ab.stages import AbOptions, judge_ab, measure_ab
-from airflow_rocprof.core.measure.shard import Measure
+from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import build_as_data
 from airflow_rocprof.core.model.comparisons import AnyComparison
 from airflow_rocprof.core.model.subjects import Subjects
 from airflow_rocprof.core.model.verdicts import DEFAULT_MIN_CHANGE, DEFAULT_MIN_OVERALL_CHANGE, Criteria
 from airflow_rocprof.core.runs.shards import planned_shards
+from airflow_rocprof.core.stages import ShardTask
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.core.util.store import Store
@@ -61,8 +62,9 @@ class AbProfileOperator(GpuProfileOperator):
         self.min_share = min_share
         self.of = of
 
-    def _measure(self, store: Store) -> Measure:
-        return partial(
+    def _shard_task(self, request: ProfileRequest, out: str, store: Store) -> ShardTask:
+        options = AbOptions(**given_options(self, AbOptions))
+        measure = partial(
             measure_ab,
             a=self._named(self.a),
             b=self._named(self.b),
@@ -71,10 +73,11 @@ class AbProfileOperator(GpuProfileOperator):
                 min_overall_change=self.min_overall_change,
                 min_share=self.min_share,
             ),
-            options=AbOptions(**given_options(self, AbOptions)),
+            options=options,
             shards=planned_shards(store, self.plan_dir),
             of=self.of,
         )
+        return ShardTask(request, out, measure, options)
 
     def _named(self, build: Any) -> Any:
         if self.builds and str(build) not in self.builds:

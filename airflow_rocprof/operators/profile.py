@@ -8,7 +8,6 @@ from airflow.sdk import BaseOperator, Context
 from airflow_rocprof._airflow_compat import AirflowTaskTimeout
 from airflow_rocprof.core import stages
 from airflow_rocprof.core.measure.request import ProfileRequest, checked_gpus
-from airflow_rocprof.core.measure.shard import Measure, profile_shard
 from airflow_rocprof.core.model.build import build_as_data
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.shard_result import ShardResult
@@ -73,7 +72,7 @@ class GpuProfileOperator(BaseOperator):
                 raise InputError("Under Slurm, shards and results must be in folders that the nodes share.")
             options = given_options(self, ProfileRequest)
             options["shard"] = workspace.fetch(self.shard).absolute() if self.shard else None
-            task = ShardTask(ProfileRequest(name=name, **options), location, self._measure(workspace))
+            task = self._shard_task(ProfileRequest(name=name, **options), location, workspace)
             if self.slurm is None:
                 result = self._run_here(task, workspace, context)
             else:
@@ -122,9 +121,9 @@ class GpuProfileOperator(BaseOperator):
         job.cancel()
         raise RocprofError("The task was stopped, and its Slurm job is cancelled.")
 
-    def _measure(self, store: Store) -> Measure:
+    def _shard_task(self, request: ProfileRequest, out: str, store: Store) -> ShardTask:
         """How a shard is measured. Each question's operator has its own way."""
-        return profile_shard
+        return ShardTask(request, out)
 
     def on_kill(self) -> None:
         # Airflow calls this in a signal handler and lets ``execute`` go on, which then ends the processes.

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from airflow_rocprof.core.measure.shard import Measure
+from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.comparisons import AnyComparison
 from airflow_rocprof.core.runs.shards import planned_shards
+from airflow_rocprof.core.stages import ShardTask
 from airflow_rocprof.core.tuning.sharing import ShareOptions
 from airflow_rocprof.core.tuning.stages import TuneOptions, judge_tuning, tune_shard
 from airflow_rocprof.core.util.locations import Location
@@ -41,9 +42,10 @@ class TuneProfileOperator(GpuProfileOperator):
         super().__init__(**kwargs)
         self.plan_dir = plan_dir
 
-    def _measure(self, store: Store) -> Measure:
+    def _shard_task(self, request: ProfileRequest, out: str, store: Store) -> ShardTask:
         options = TuneOptions(**given_options(self, TuneOptions))
-        return partial(tune_shard, options=options, shards=planned_shards(store, self.plan_dir))
+        measure = partial(tune_shard, options=options, shards=planned_shards(store, self.plan_dir))
+        return ShardTask(request, out, measure, options)
 
 
 class TuneVerdictOperator(RegressionCheckOperator):

@@ -10,7 +10,6 @@ from airflow.sdk import BaseOperator, Context, TriggerRule
 from airflow_rocprof._airflow_compat import AirflowFailException, AirflowSkipException
 from airflow_rocprof.core import stages
 from airflow_rocprof.core.measure.request import ProfileRequest
-from airflow_rocprof.core.measure.shard import Measure
 from airflow_rocprof.core.model.build import as_build
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.model.settings import Settings
@@ -19,7 +18,7 @@ from airflow_rocprof.core.nightly.stages import DEFAULT_MAX_SUSPECTS, pick_suspe
 from airflow_rocprof.core.runs.layout import run_key
 from airflow_rocprof.core.runs.retention import remove_old
 from airflow_rocprof.core.slurm.options import check_submitter
-from airflow_rocprof.core.stages import RunOutputs
+from airflow_rocprof.core.stages import RunOutputs, ShardTask
 from airflow_rocprof.core.util.locations import Location, join
 from airflow_rocprof.core.util.store import Store
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
@@ -275,8 +274,9 @@ class RecheckOperator(GpuProfileOperator):
             setattr(self, name, value)
         return super().execute(context)
 
-    def _measure(self, store: Store) -> Measure:
-        return second_measurement(self.reference, Criteria(**given_options(self, Criteria)))
+    def _shard_task(self, request: ProfileRequest, out: str, store: Store) -> ShardTask:
+        measure = second_measurement(self.reference, Criteria(**given_options(self, Criteria)))
+        return ShardTask(request, out, measure)
 
 
 class RetentionOperator(BaseOperator):

@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from airflow_rocprof.cli._arguments import add_profile_options, profile_arguments
+from airflow_rocprof.cli._arguments import add_profile_options, given_options
 from airflow_rocprof.cli.shards import read_config
+from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.util.errors import InputError
 from tests.gpu_host import GpuHost, script
 from tests.support import EXAMPLE, cli
@@ -135,7 +136,7 @@ def test_options_become_the_operators_arguments(monkeypatch):
         "--silence-timeout=0",
     ]
 
-    assert profile_arguments(parser.parse_args(words)) == {
+    assert given_options(parser.parse_args(words), ProfileRequest) == {
         "profiler_options": {
             "blocks": ["2.10", "12"],
             "counters": [["A", "B"], ["C"]],

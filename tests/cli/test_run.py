@@ -177,3 +177,13 @@ def test_auto_never_falls_back_to_the_cpu(tmp_path):
     done = cli("run", EXAMPLE, "--sysroot", tmp_path, "--out", tmp_path / "out", status=1)
 
     assert "GPU" in done.stderr
+
+
+def test_the_window_says_which_nights_the_baseline_rests_on(tmp_path):
+    (benchmark := tmp_path / "list.csv").write_text("m,n,k\n8,8,8\n")
+    argv = ["run", benchmark, "--devices", "cpu", "--out", tmp_path, "--window", "1"]
+
+    nights = [cli(*argv, "--of", "shapes", "--", *scripted_build.COMMAND) for _ in range(3)]
+
+    (verdict,) = read_manifest(Path(nights[-1].stdout.splitlines()[-1])).comparison.verdicts
+    assert verdict.nights == 1

@@ -71,6 +71,7 @@ def pick_suspects(
     out: Location,
     device_count: int,
     max_suspects: int = DEFAULT_MAX_SUSPECTS,
+    of: Subjects | None = None,
     store: Store = LOCAL,
 ) -> list[dict[str, Any]]:
     """Write benchmarks of the worst suspects into ``out``, and return the profile options for each.
@@ -81,7 +82,9 @@ def pick_suspects(
 
     if not max_suspects or not (plan_dir or store.list_names(results_dir)):
         return []
-    run = open_run(store, results_dir, plan_dir)
+    if plan_dir and of == "kernels":  # A benchmark's kernels cannot be measured again alone.
+        return []
+    run = open_run(store, results_dir, plan_dir, of)
     comparison = compare(run, fetch_history(store, baseline, run, criteria, own=package), criteria)
     if not plan_dir:
         return _suspect_commands(comparison, run)

@@ -4,39 +4,28 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from airflow_rocprof.core.benchmarks.reading import Benchmark
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import Build
-from airflow_rocprof.core.model.manifest import TaskFailure
 from airflow_rocprof.core.model.settings import Settings
-from airflow_rocprof.core.placement import is_worth_another_try
+from airflow_rocprof.core.placement import PlacedShard
 from airflow_rocprof.core.slurm import client
 from airflow_rocprof.core.slurm.client import ControllerAway, JobStatus
 from airflow_rocprof.core.slurm.options import Setbacks, SlurmOptions, check_submitter
 from airflow_rocprof.core.slurm.submission import Submission
-from airflow_rocprof.core.stages import ShardTask
-from airflow_rocprof.core.util.errors import InputError, RocprofError
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.terminal import count_of
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Shard:
-    name: str
-    task: ShardTask
-    tries: int = 0
-    setbacks: Setbacks = field(default_factory=Setbacks)
-    error: RocprofError | None = None
-
-
-@dataclass
 class _Array:
     submission: Submission
-    shards: dict[int, _Shard]
+    shards: dict[int, PlacedShard]
     """Those whose jobs have not ended, by their place."""
     is_confirmed: bool = False
 
@@ -47,15 +36,14 @@ class SlurmCluster:
     def __init__(self, options: Mapping[str, Any], settings: Settings, device_count: int) -> None:
         self._options, self._settings, self.device_count = SlurmOptions.parse(options), settings, device_count
         self._has_submitted = False
-        self._waiting: list[_Shard] = []
+        self._waiting: list[PlacedShard] = []
         self._arrays: list[_Array] = []
-        self._warned: set[str] = set()
+        self._setbacks: dict[PlacedShard, Setbacks] = defaultdict(Setbacks)
 
     def check(self, request: ProfileRequest, builds: Sequence[Build], benchmark: Benchmark | None) -> None:
         check_submitter([request], self._settings, builds, benchmark)
 
-    def run(self, stage: str, tasks: Sequence[ShardTask]) -> list[TaskFailure]:
-        shards = [_Shard(f"{stage} {index + 1}/{len(tasks)}", task) for index, task in enumerate(tasks)]
+    def run(self, shards: Sequence[PlacedShard]) -> None:
         self._waiting, self._arrays = list(shards), []
         started, shown = time.monotonic(), ""
         try:
@@ -74,18 +62,13 @@ class SlurmCluster:
                 array.submission.withdraw()
             for array in self._arrays:
                 array.submission.cancel()
-        return [
-            TaskFailure(f"{stage}[{index}]", str(shard.error), shard.error.shard)
-            for index, shard in enumerate(shards)
-            if shard.error
-        ]
 
     def _submit_waiting(self) -> None:
         alike = defaultdict(list)
         for shard in self._waiting:
-            alike[shard.setbacks].append(shard)
+            alike[self._setbacks[shard]].append(shard)
         for setbacks, shards in alike.items():
-            self._waiting = [shard for shard in self._waiting if shard.setbacks != setbacks]
+            self._waiting = [shard for shard in self._waiting if shard not in shards]
             tasks = [shard.task for shard in shards]
             array = _Array(Submission.prepare(tasks, self._settings), dict(enumerate(shards)))
             self._arrays.append(array)
@@ -126,20 +109,10 @@ class SlurmCluster:
                 self._arrays.remove(array)
         return f"Jobs: {', '.join(f'{n} {state}' for state, n in sorted(states.items()))}." if states else ""
 
-    def _finish(self, shard: _Shard, submission: Submission, place: int, job: JobStatus | None) -> None:
-        ending = submission.ending(place, shard.task, job, self._options, shard.setbacks)
-        shard.error, shard.setbacks = ending.error, ending.setbacks
-        shard.tries += not ending.is_interruption
+    def _finish(self, shard: PlacedShard, submission: Submission, place: int, job: JobStatus | None) -> None:
+        ending = submission.ending(place, shard.task, job, self._options, self._setbacks[shard])
+        shard.error, self._setbacks[shard] = ending.error, ending.setbacks
         for warning in ending.warnings:
-            if warning not in self._warned:  # Every shard of a list has the same notes.
-                self._warned.add(warning)
-                log.warning("%s", warning)
-        if not ending.error:
-            log.info("%s is done.", shard.name)
-            return
-        cause = str(ending.error).partition("\n")[0]
-        if ending.is_interruption or is_worth_another_try(ending.error, shard.tries):
-            log.info("%s failed, and is tried again. %s", shard.name, cause)
+            log.warning("%s", warning)
+        if shard.end_try(counts=not ending.is_interruption):
             self._waiting.append(shard)
-        else:
-            log.info("%s failed. %s", shard.name, cause)

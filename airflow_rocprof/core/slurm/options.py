@@ -11,7 +11,6 @@ import msgspec
 from airflow_rocprof.core.ab.stages import AbOptions
 from airflow_rocprof.core.benchmarks.reading import Benchmark
 from airflow_rocprof.core.measure.request import ProfileRequest, ShardSetup
-from airflow_rocprof.core.measure.shard import Measure
 from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.model.plan import PLAN_FILE, Plan, PlannedShard
@@ -119,14 +118,13 @@ def _longest_estimate(tasks: Sequence[ShardTask]) -> float | None:
     if not shard or not (plan := shard.with_name(PLAN_FILE)).is_file():
         return None
     planned = [each for each in read_document(Plan, plan).shards if plan.with_name(each.file) in files]
-    return max((_seconds(each, tasks[0].measure) for each in planned), default=None)
+    return max((_seconds(each, tasks[0].rounds) for each in planned), default=None)
 
 
-def _seconds(shard: PlannedShard, measure: Measure) -> float:
-    """The plan's estimate is of one turn. A question with more has bound its options to ``measure``."""
-    options = getattr(measure, "keywords", {}).get("options")
-    if not isinstance(options, AbOptions):
+def _seconds(shard: PlannedShard, rounds: AbOptions | None) -> float:
+    """The plan's estimate is of one turn. In an A/B or a tuning, two builds have a turn in each round."""
+    if not rounds:
         return shard.estimated_seconds
     turn = shard.estimated_seconds - shard.compile_seconds
-    search = (options.time_budget or _TURNS_OF_A_SEARCH * turn) if isinstance(options, TuneOptions) else 0
-    return search + 2 * (shard.compile_seconds + options.max_rounds * turn)
+    search = (rounds.time_budget or _TURNS_OF_A_SEARCH * turn) if isinstance(rounds, TuneOptions) else 0
+    return search + 2 * (shard.compile_seconds + rounds.max_rounds * turn)

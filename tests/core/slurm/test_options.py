@@ -4,11 +4,17 @@ import math
 
 import pytest
 
+from airflow_rocprof.core.ab.stages import AbOptions
 from airflow_rocprof.core.measure.request import ProfileRequest
+from airflow_rocprof.core.planning.options import SplitOptions
+from airflow_rocprof.core.planning.split import split_benchmark
+from airflow_rocprof.core.slurm import client
 from airflow_rocprof.core.slurm.client import minutes_of
 from airflow_rocprof.core.slurm.options import Setbacks, SlurmOptions
 from airflow_rocprof.core.stages import ShardTask
+from airflow_rocprof.core.tuning.stages import TuneOptions
 from airflow_rocprof.core.util.errors import InputError
+from tests.support import EXAMPLE
 
 
 def arguments(options, bad_nodes=(), **request):
@@ -51,3 +57,17 @@ def test_slurms_ways_to_write_a_time():
     times |= {"0": math.inf, "infinite": math.inf}
 
     assert {text: minutes_of(text) for text in times} == times
+
+
+def test_the_time_limit_allows_for_the_rounds_and_the_search(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "longest_minutes", lambda partitions: math.inf)
+    (shard,) = split_benchmark(EXAMPLE, tmp_path / "plan", SplitOptions(shards=1)).shards
+    request = ProfileRequest(shard=tmp_path / "plan" / shard.file)
+
+    night, ab, tuning = (
+        SlurmOptions.parse({}).own_time_limit([ShardTask(request, "out", rounds=rounds)], Setbacks())
+        for rounds in (None, AbOptions(max_rounds=1000), TuneOptions(max_rounds=1000, time_budget=3600))
+    )
+
+    assert night < ab
+    assert tuning == ab + 3 * 60
