@@ -2,22 +2,26 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
 
 from airflow.sdk import BaseOperator
 
 from airflow_rocprof.core.util.options import options_of
 
+T = TypeVar("T")
 Init = Callable[..., None]
 
+ONLY_FOR_NIGHTS = ("window", "strict")
+"""The ``Criteria`` that mean nothing to a task that measures two builds."""
 
-def with_options(kind: type) -> Callable[[Init], Init]:
+
+def with_options(kind: type, without: Collection[str] = ()) -> Callable[[Init], Init]:
     """Decorate an operator's ``__init__``. Each option of ``kind`` becomes an argument and an attribute.
 
     They are part of its signature, which is where ``partial``, ``default_args`` and ``help`` look.
     """
-    options = options_of(kind)
+    options = [option for option in options_of(kind) if option.name not in without]
 
     def decorate(init: Init) -> Init:
         @functools.wraps(init)
@@ -45,5 +49,10 @@ def templated_options(kind: type) -> list[str]:
 
 def given_options(operator: BaseOperator, kind: type) -> dict[str, Any]:
     """The operator's values of the options of ``kind``, as its keyword arguments."""
-    values = ((option, getattr(operator, option.name)) for option in options_of(kind))
+    values = ((each, getattr(operator, each.name, each.default)) for each in options_of(kind))
     return {option.name: value for option, value in values if value is not None or not option.repeats}
+
+
+def read_options(operator: BaseOperator, kind: type[T], **others: Any) -> T:
+    """A ``kind`` of the operator's values, and of the fields that the task fills in itself."""
+    return kind(**given_options(operator, kind) | others)

@@ -9,13 +9,13 @@ from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import build_as_data
 from airflow_rocprof.core.model.comparisons import AnyComparison
 from airflow_rocprof.core.model.subjects import Subjects
-from airflow_rocprof.core.model.verdicts import DEFAULT_MIN_CHANGE, DEFAULT_MIN_OVERALL_CHANGE, Criteria
+from airflow_rocprof.core.model.verdicts import Criteria
 from airflow_rocprof.core.runs.shards import planned_shards
 from airflow_rocprof.core.stages import ShardTask
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.core.util.store import Store
-from airflow_rocprof.operators._options import given_options, with_options
+from airflow_rocprof.operators._options import ONLY_FOR_NIGHTS, read_options, with_options
 from airflow_rocprof.operators.profile import GpuProfileOperator
 from airflow_rocprof.operators.regression import RegressionCheckOperator
 
@@ -24,21 +24,19 @@ class AbProfileOperator(GpuProfileOperator):
     """Measure one shard with two builds, which take turns on one leased device until all is decided.
 
     It takes and returns the same as ``GpuProfileOperator``, with ``a`` and ``b`` in place of ``build``.
+    Give ``AbVerdictOperator`` the same ``of``, ``min_change``, ``min_overall_change`` and ``min_share``.
 
     :param a: The build to compare with: a ``Build``, or its YAML file. (templated)
     :param b: The build under test. (templated)
     :param builds: Builds by name. With these, ``a`` and ``b`` are two of the names. (templated)
     :param plan_dir: The split's folder. Its shards share the chance of a false alarm. (templated)
-    :param min_change: The smallest change that matters. Give ``AbVerdictOperator`` the same.
-    :param min_overall_change: The same for the whole.
-    :param min_share: The least share of the whole time that a regression must lose to fail. Give
-        ``AbVerdictOperator`` the same.
-    :param of: What must be decided, ``shapes`` or ``kernels``. Give ``AbVerdictOperator`` the same.
+    :param of: What must be decided, ``shapes`` or ``kernels``.
     """
 
     template_fields: Sequence[str] = ("a", "b", "builds", "plan_dir", *GpuProfileOperator.template_fields)
 
     @with_options(AbOptions)
+    @with_options(Criteria, without=ONLY_FOR_NIGHTS)
     def __init__(
         self,
         *,
@@ -46,9 +44,6 @@ class AbProfileOperator(GpuProfileOperator):
         b: Any,
         builds: Mapping[str, Any] | None = None,
         plan_dir: Location | None = None,
-        min_change: float = DEFAULT_MIN_CHANGE,
-        min_overall_change: float = DEFAULT_MIN_OVERALL_CHANGE,
-        min_share: float | None = None,
         of: Subjects | None = None,
         **kwargs: Any,
     ) -> None:
@@ -57,22 +52,15 @@ class AbProfileOperator(GpuProfileOperator):
         self.b = build_as_data(b)
         self.builds = builds and {name: build_as_data(build) for name, build in builds.items()}
         self.plan_dir = plan_dir
-        self.min_change = min_change
-        self.min_overall_change = min_overall_change
-        self.min_share = min_share
         self.of = of
 
     def _shard_task(self, request: ProfileRequest, out: str, store: Store) -> ShardTask:
-        options = AbOptions(**given_options(self, AbOptions))
+        options = read_options(self, AbOptions)
         measure = partial(
             measure_ab,
             a=self._named(self.a),
             b=self._named(self.b),
-            criteria=Criteria(
-                min_change=self.min_change,
-                min_overall_change=self.min_overall_change,
-                min_share=self.min_share,
-            ),
+            criteria=read_options(self, Criteria),
             options=options,
             shards=planned_shards(store, self.plan_dir),
             of=self.of,

@@ -7,10 +7,15 @@ from airflow_rocprof.core.ab.stages import AbOptions
 from airflow_rocprof.core.bisection.bisector import BisectOptions, Bisector
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import build_as_data
-from airflow_rocprof.core.model.verdicts import DEFAULT_MIN_CHANGE, DEFAULT_MIN_OVERALL_CHANGE, Criteria
+from airflow_rocprof.core.model.verdicts import Criteria
 from airflow_rocprof.core.process.run import Observer
 from airflow_rocprof.core.util.locations import Inputs, Location
-from airflow_rocprof.operators._options import given_options, templated_options, with_options
+from airflow_rocprof.operators._options import (
+    ONLY_FOR_NIGHTS,
+    read_options,
+    templated_options,
+    with_options,
+)
 from airflow_rocprof.storage.task import task_workspace, trying_other_hosts
 
 
@@ -23,15 +28,13 @@ class BisectOperator(BaseOperator):
     :param benchmark: A benchmark, or a package whose regressed shapes it takes. (templated)
     :param out: Gets a new folder for each try. (templated)
     :param profile_args: Options of ``GpuProfileOperator``, such as ``devices`` or ``workload``. (templated)
-    :param min_change: The smallest change that matters, as a fraction of the time.
-    :param min_overall_change: The same for the whole.
-    :param min_share: The least share of the whole time that a shape must lose to count as slower.
     """
 
     template_fields: Sequence[str] = ("benchmark", "out", "profile_args", *templated_options(BisectOptions))
     builds: Any
 
     @with_options(AbOptions)
+    @with_options(Criteria, without=ONLY_FOR_NIGHTS)
     @with_options(BisectOptions)
     def __init__(
         self,
@@ -39,9 +42,6 @@ class BisectOperator(BaseOperator):
         benchmark: Inputs,
         out: Location,
         profile_args: Mapping[str, Any] | None = None,
-        min_change: float = DEFAULT_MIN_CHANGE,
-        min_overall_change: float = DEFAULT_MIN_OVERALL_CHANGE,
-        min_share: float | None = None,
         **kwargs: Any,
     ) -> None:
         kwargs.setdefault("multiple_outputs", True)
@@ -49,9 +49,6 @@ class BisectOperator(BaseOperator):
         self.benchmark = benchmark
         self.out = out
         self.profile_args = profile_args
-        self.min_change = min_change
-        self.min_overall_change = min_overall_change
-        self.min_share = min_share
         if isinstance(self.builds, list | tuple):
             self.builds = list(map(build_as_data, self.builds))
         self._killed = False
@@ -59,14 +56,10 @@ class BisectOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace, trying_other_hosts(context, costs_a_try=True):
             bisector = Bisector(
-                options=BisectOptions(**given_options(self, BisectOptions)),
+                options=read_options(self, BisectOptions),
                 request=ProfileRequest(**self.profile_args or {}),
-                criteria=Criteria(
-                    min_change=self.min_change,
-                    min_overall_change=self.min_overall_change,
-                    min_share=self.min_share,
-                ),
-                rounds=AbOptions(**given_options(self, AbOptions)),
+                criteria=read_options(self, Criteria),
+                rounds=read_options(self, AbOptions),
                 settings=workspace.settings,
                 store=workspace,
                 observer=Observer(cancelled=lambda: self._killed),

@@ -18,7 +18,7 @@ from airflow_rocprof.core.stages import ShardTask
 from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
 from airflow_rocprof.core.util.locations import Location, absolute, join, local_path, name_of
 from airflow_rocprof.core.util.store import Store
-from airflow_rocprof.operators._options import given_options, templated_options, with_options
+from airflow_rocprof.operators._options import read_options, templated_options, with_options
 from airflow_rocprof.storage.task import task_workspace, trying_other_hosts
 from airflow_rocprof.storage.workspace import Workspace
 from airflow_rocprof.triggers.slurm import SlurmJobTrigger
@@ -70,19 +70,14 @@ class GpuProfileOperator(BaseOperator):
             location = absolute(join(self.results_dir, name))
             if self.slurm is not None and not all(map(local_path, filter(None, (location, self.shard)))):
                 raise InputError("Under Slurm, shards and results must be in folders that the nodes share.")
-            options = given_options(self, ProfileRequest)
-            options["shard"] = workspace.fetch(self.shard).absolute() if self.shard else None
-            task = self._shard_task(ProfileRequest(name=name, **options), location, workspace)
+            shard = workspace.fetch(self.shard).absolute() if self.shard else None
+            request = read_options(self, ProfileRequest, name=name, shard=shard)
+            task = self._shard_task(request, location, workspace)
             if self.slurm is None:
                 result = self._run_here(task, workspace, context)
             else:
                 result = self._run_as_job(task, SlurmOptions.parse(self.slurm), workspace.settings, context)
-            return {
-                "uri": location,
-                "name": name,
-                "device": result.device.id,
-                "shapes": result.measured_shapes,
-            }
+        return {"uri": location, "name": name, "device": result.device.id, "shapes": result.measured_shapes}
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
         self._deadline = event["deadline"]

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from airflow.sdk import DAG, BaseOperator, TaskGroup
+from airflow.sdk import DAG, TaskGroup
 
 from airflow_rocprof._airflow_compat import OperatorPartial
 from airflow_rocprof.core.ab.stages import AbOptions
@@ -14,9 +15,7 @@ from airflow_rocprof.core.runs.layout import AB_FOLDER
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators.ab import AbProfileOperator, AbVerdictOperator
 from airflow_rocprof.pipeline.form import Choice
-from airflow_rocprof.pipeline.graph import Application, Arguments, Question, dag_around, pick, question_group
-from airflow_rocprof.pipeline.tasks import RetentionOperator
-from airflow_rocprof.storage.task import load_settings
+from airflow_rocprof.pipeline.graph import Application, Arguments, Question, dag_around, pick
 
 
 def ab_group(
@@ -46,10 +45,17 @@ def ab_group(
         raise ValueError("An A/B takes its builds as a and b, not as build.")
     if builds and not group_args.get("form"):
         raise ValueError("Further builds are for the trigger form, so give form=TriggerForm() too.")
-    has_form = bool(group_args.get("form"))
+    has_form = group_args.get("form")
     offered, name_of_a, name_of_b = _by_name(a, b, builds) if has_form else ({"A": a, "B": b}, "A", "B")
-    question = Ab(offered, name_of_a, name_of_b, AbOptions(max_rounds=max_rounds), regression_args)
-    return question_group(question, benchmark, **group_args)
+    return Ab(
+        benchmark=benchmark,
+        builds={name: build_as_data(build) for name, build in offered.items()},
+        a=name_of_a,
+        b=name_of_b,
+        options=AbOptions(max_rounds=max_rounds),
+        regression_args=regression_args,
+        **group_args,
+    ).group()
 
 
 def ab_dag(
@@ -64,59 +70,40 @@ def ab_dag(
     return dag_around(lambda: ab_group(benchmark, **group_args), dag_id, schedule, dag_args)
 
 
+@dataclass(kw_only=True)
 class Ab(Question):
     folder = AB_FOLDER
+    judge = AbVerdictOperator
 
-    def __init__(
-        self, builds: Arguments, a: str, b: str, options: AbOptions, regression_args: Arguments | None
-    ) -> None:
-        """``a`` and ``b`` name the two ``builds`` that run unless the form says otherwise."""
-        super().__init__(regression_args)
-        self._builds = {name: build_as_data(build) for name, build in builds.items()}
-        self._a, self._b, self._options = a, b, options
+    builds: Arguments
+    """By name. ``a`` and ``b`` are the names of the two that run, unless the form says otherwise."""
+    a: str
+    b: str
+    options: AbOptions
 
     def choices(self) -> Mapping[str, Choice]:
-        names = list(self._builds)
+        names = list(self.builds)
         return {
             "a": Choice(
-                title="Build A", description="The one to compare with.", offered=names, default=self._a
+                title="Build A", description="The one to compare with.", offered=names, default=self.a
             ),
-            "b": Choice(title="Build B", description="The one under test.", offered=names, default=self._b),
+            "b": Choice(title="Build B", description="The one under test.", offered=names, default=self.b),
         }
 
     def check_args(self, run: Any) -> Arguments:
-        return {"builds": self._builds, "chosen": [run["a"], run["b"]]}
+        return {"builds": self.builds, "chosen": [run["a"], run["b"]]}
 
     def profile(self, run: Any, profile_args: Arguments) -> OperatorPartial:
         return AbProfileOperator.partial(
             task_id="profile",
-            builds=self._builds,
+            builds=self.builds,
             a=run["a"],
             b=run["b"],
             plan_dir=run["plan"],
-            max_rounds=self._options.max_rounds,
+            max_rounds=self.options.max_rounds,
             **pick(self.regression_args, "min_change", "min_overall_change", "min_share", "of"),
             **profile_args,
         )
-
-    def judge(
-        self, run: Any, profile_args: Arguments, after_shards: Arguments
-    ) -> tuple[BaseOperator, BaseOperator]:
-        # The package is written either way, so it is ``status`` that fails on a slowdown.
-        arguments = {**self.regression_args, "on_regression": "warn", **after_shards}
-        verdict = AbVerdictOperator(
-            task_id="verdict", current=run["shards"], out=run["verdicts"], **arguments
-        )
-        return verdict, verdict
-
-    def after_package(self, run: Any, package: BaseOperator) -> None:
-        if days := load_settings().retention_days:
-            package >> RetentionOperator(
-                task_id="retention",
-                package=run["package"],
-                history=run["history"],
-                days=days,
-            )
 
 
 def _by_name(a: Any, b: Any, others: Sequence[Any]) -> tuple[dict[str, Any], str, str]:

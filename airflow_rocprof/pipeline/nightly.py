@@ -4,29 +4,21 @@ profile > compare > recheck > verdict > package > retention > history
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from airflow.sdk import DAG, BaseOperator, TaskGroup
 
 from airflow_rocprof._airflow_compat import OperatorPartial
 from airflow_rocprof.core.model.build import Build, build_as_data
-from airflow_rocprof.core.model.verdicts import DEFAULT_WINDOW, Criteria
+from airflow_rocprof.core.model.verdicts import Criteria
 from airflow_rocprof.core.report.history.export import NIGHTS_ON_THE_PAGE
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.core.util.options import option_names
-from airflow_rocprof.operators import GpuProfileOperator, HistoryOperator, RegressionCheckOperator
+from airflow_rocprof.operators import GpuProfileOperator, HistoryOperator
 from airflow_rocprof.pipeline.form import TriggerForm
-from airflow_rocprof.pipeline.graph import (
-    Application,
-    Arguments,
-    Commands,
-    Question,
-    dag_around,
-    pick,
-    question_group,
-)
-from airflow_rocprof.pipeline.tasks import RecheckOperator, RetentionOperator, SuspectsOperator
-from airflow_rocprof.storage.task import load_settings
+from airflow_rocprof.pipeline.graph import Application, Arguments, Commands, Question, dag_around, pick
+from airflow_rocprof.pipeline.tasks import RecheckOperator, SuspectsOperator
 
 
 def benchmark_group(
@@ -82,30 +74,7 @@ def benchmark_group(
     :param default_args: Defaults for every task of the group, before the DAG's. Without either, a task
         has two retries, 30 seconds apart.
     """
-    if misplaced := {"build", "labels"} & set(profile_args or ()):
-        raise ValueError(f"Give {min(misplaced)} to the group itself, not in profile_args.")
-    if reference is not None and isinstance(benchmark, Application):
-        raise ValueError("An application takes no reference. Use ab_dag.")
-    under_test = {} if build is None else {"build": build_as_data(build)}
-    return question_group(
-        Nightly(regression_args, build_as_data(reference)),
-        benchmark,
-        group_id=group_id,
-        name=name,
-        results_root=results_root,
-        devices=devices,
-        device_count=device_count,
-        queues=queues,
-        slurm=slurm,
-        profiler=profiler,
-        labels=labels,
-        form=form,
-        wait_args=wait_args,
-        split_args=split_args,
-        profile_args={**(profile_args or {}), **under_test},
-        package_args=package_args,
-        default_args=default_args,
-    )
+    return Nightly(**locals()).group()
 
 
 def benchmark_dag(
@@ -146,70 +115,53 @@ def application_dag(
     return benchmark_dag(dag_id, Application(commands, gpus), name=name or dag_id, **arguments)
 
 
+@dataclass(kw_only=True)
 class Nightly(Question):
-    def __init__(self, regression_args: Arguments | None, reference: Any = None) -> None:
-        super().__init__(regression_args)
-        self._reference = reference
+    reference: Build | Location | None
+
+    def __post_init__(self) -> None:
+        if misplaced := pick(self.profile_args, "build", "labels"):
+            raise ValueError(f"Give {min(misplaced)} to the group itself, not in profile_args.")
+        if self.reference is not None and isinstance(self.benchmark, Application):
+            raise ValueError("An application takes no reference. Use ab_dag.")
+        super().__post_init__()
 
     def profile(self, run: Any, profile_args: Arguments) -> OperatorPartial:
         return GpuProfileOperator.partial(task_id="profile", **profile_args)
 
-    def judge(
-        self, run: Any, profile_args: Arguments, after_shards: Arguments
-    ) -> tuple[BaseOperator, BaseOperator]:
-        regression = self.regression_args
-        baseline = regression.get("baseline", run["history"])
-        # A benchmark's kernels cannot be measured again alone.
-        if regression.get("of") == "kernels" and "commands" not in profile_args:
-            regression = {**regression, "max_suspects": 0}
+    def after_profile(self, run: Any, profile: Any, profile_args: Arguments, after_shards: Arguments) -> Any:
         compare = SuspectsOperator(
             task_id="compare",
             results_dir=run["shards"],
-            history=baseline,
+            history=self.verdict_args(run)["baseline"],
             package=run["package"],
             out=run["suspects"],
             device_count=run["device_count"],
-            **pick(regression, "max_suspects", *option_names(Criteria)),
+            **pick(self.regression_args, "max_suspects", "of", *option_names(Criteria)),
             **after_shards,
         )
-        recheck = RecheckOperator.partial(
+        profile >> compare
+        return RecheckOperator.partial(
             task_id="recheck",
             results_dir=run["rechecks"],
-            reference=self._reference,
-            **pick(regression, *option_names(Criteria)),
+            reference=build_as_data(self.reference),
+            **pick(self.regression_args, *option_names(Criteria)),
             **profile_args,
         ).expand(suspects=compare.output)
-        arguments = {name: value for name, value in regression.items() if name != "max_suspects"}
-        # The package is written either way, so it is ``status`` that fails on a regression.
-        arguments |= {"baseline": baseline, "on_regression": "warn"}
-        verdict = RegressionCheckOperator(
-            task_id="verdict",
-            current=run["shards"],
-            package=run["package"],
-            rechecks_dir=run["rechecks"],
-            out=run["verdicts"],
-            **arguments,
-            **after_shards,
-        )
-        recheck >> verdict
-        return compare, verdict
 
-    def after_package(self, run: Any, package: BaseOperator) -> None:
-        last = package
-        if days := load_settings().retention_days:
-            last = RetentionOperator(
-                task_id="retention",
-                package=run["package"],
-                history=run["history"],
-                baseline=self.regression_args.get("baseline", ()),
-                days=days,
-                window=self.regression_args.get("window", DEFAULT_WINDOW),
-            )
-            package >> last
-        last >> HistoryOperator(
+    def verdict_args(self, run: Any) -> Arguments:
+        arguments = {"baseline": run["history"], **(self.regression_args or {})}
+        arguments.pop("max_suspects", None)
+        return dict(package=run["package"], rechecks_dir=run["rechecks"], **arguments)
+
+    def after_package(self, run: Any, package: BaseOperator) -> BaseOperator:
+        last = super().after_package(run, package)
+        history = HistoryOperator(
             task_id="history",
             history=run["history"],
             out=run["history_page"],
             last=NIGHTS_ON_THE_PAGE,
             retries=0,
         )
+        last >> history
+        return history

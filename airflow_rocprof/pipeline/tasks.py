@@ -13,6 +13,7 @@ from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import as_build
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.model.subjects import Subjects
 from airflow_rocprof.core.model.verdicts import DEFAULT_WINDOW, Criteria
 from airflow_rocprof.core.nightly.stages import DEFAULT_MAX_SUSPECTS, pick_suspects, second_measurement
 from airflow_rocprof.core.runs.layout import run_key
@@ -21,7 +22,7 @@ from airflow_rocprof.core.slurm.options import check_submitter
 from airflow_rocprof.core.stages import RunOutputs, ShardTask
 from airflow_rocprof.core.util.locations import Location, join
 from airflow_rocprof.core.util.store import Store
-from airflow_rocprof.operators._options import given_options, templated_options, with_options
+from airflow_rocprof.operators._options import read_options, templated_options, with_options
 from airflow_rocprof.operators.profile import GpuProfileOperator
 from airflow_rocprof.pipeline.form import (
     Choice,
@@ -178,11 +179,10 @@ class CheckHostOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         with task_workspace(context) as workspace, trying_other_hosts(context, costs_a_try=False):
-            options = given_options(self, ProfileRequest)
-            if self.shards:
-                options["shard"] = workspace.fetch(self.shards[0])  # The longest.
+            shard = workspace.fetch(self.shards[0]) if self.shards else None  # The longest.
             builds = [as_build(self.builds[name]) for name in self.chosen]
-            requests = [ProfileRequest(**options | dict(command)) for command in self.commands or [{}]]
+            commands = self.commands or [{}]
+            requests = [read_options(self, ProfileRequest, shard=shard, **each) for each in commands]
             check = stages.check if self.slurm is None else check_submitter
             check(requests, workspace.settings, builds)
 
@@ -190,10 +190,9 @@ class CheckHostOperator(BaseOperator):
 class SuspectsOperator(BaseOperator):
     """Write benchmarks of the worst suspects, and return ``GpuProfileOperator``'s arguments for each.
 
-    :param results_dir: The folder of this run's shard results. (templated)
-    :param plan_dir: The split's folder. (templated)
-    :param history: The benchmark's folder of packages, or another baseline. (templated)
-    :param package: The package that this run is going to write. (templated)
+    ``results_dir`` and ``history`` are ``RegressionCheckOperator``'s ``current`` and ``baseline``, and
+    ``plan_dir``, ``package`` and ``of`` are as there.
+
     :param out: The folder for the benchmarks. (templated)
     :param device_count: How many second measurements can run at once. (templated)
     :param max_suspects: How many shapes are measured again, at most. The others keep their first verdict.
@@ -213,6 +212,7 @@ class SuspectsOperator(BaseOperator):
         out: Location,
         device_count: int,
         max_suspects: int = DEFAULT_MAX_SUSPECTS,
+        of: Subjects | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -225,7 +225,8 @@ class SuspectsOperator(BaseOperator):
         self.out = out
         self.device_count = device_count
         self.max_suspects = max_suspects
-        self._criteria = Criteria(**given_options(self, Criteria))
+        self.of = of
+        self._criteria = read_options(self, Criteria)
 
     def execute(self, context: Context) -> list[dict[str, Any]]:
         with task_workspace(context) as workspace:
@@ -238,6 +239,7 @@ class SuspectsOperator(BaseOperator):
                 out=self.out,
                 device_count=int(self.device_count),
                 max_suspects=self.max_suspects,
+                of=self.of,
                 store=workspace,
             )
 
@@ -275,7 +277,7 @@ class RecheckOperator(GpuProfileOperator):
         return super().execute(context)
 
     def _shard_task(self, request: ProfileRequest, out: str, store: Store) -> ShardTask:
-        measure = second_measurement(self.reference, Criteria(**given_options(self, Criteria)))
+        measure = second_measurement(self.reference, read_options(self, Criteria))
         return ShardTask(request, out, measure)
 
 

@@ -1,20 +1,29 @@
 """What do I deploy? ``profile`` searches and checks, and ``verdict`` makes one file of the entries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from airflow.sdk import DAG, BaseOperator, TaskGroup
 
 from airflow_rocprof._airflow_compat import OperatorPartial
-from airflow_rocprof.core.model.build import Build, build_as_data
+from airflow_rocprof.core.measure.request import ProfileRequest
+from airflow_rocprof.core.model.build import Build
+from airflow_rocprof.core.model.comparisons import AnyComparison
 from airflow_rocprof.core.runs.layout import TUNE_FOLDER
+from airflow_rocprof.core.runs.shards import planned_shards
+from airflow_rocprof.core.stages import ShardTask
 from airflow_rocprof.core.tuning.sharing import ShareOptions
-from airflow_rocprof.core.tuning.stages import TuneOptions
+from airflow_rocprof.core.tuning.stages import TuneOptions, judge_tuning, tune_shard
 from airflow_rocprof.core.tuning.tuners import TUNERS
 from airflow_rocprof.core.util.locations import Location
-from airflow_rocprof.operators.tune import TuneProfileOperator, TuneSplitOperator, TuneVerdictOperator
-from airflow_rocprof.pipeline.graph import Arguments, Question, dag_around, question_group
+from airflow_rocprof.core.util.store import Store
+from airflow_rocprof.operators._options import read_options, with_options
+from airflow_rocprof.operators.profile import GpuProfileOperator
+from airflow_rocprof.operators.regression import RegressionCheckOperator
+from airflow_rocprof.operators.split import BenchmarkSplitOperator
+from airflow_rocprof.pipeline.graph import Arguments, Question, dag_around
 
 
 def tune_group(
@@ -44,11 +53,19 @@ def tune_group(
     """
     options = TuneOptions(tuner=tuner, margin=margin, time_budget=time_budget, max_rounds=max_rounds)
     to_tune = asdict(ShareOptions(tuner=tuner, share=share))
-    own = {"workload": TUNERS[tuner].workload} | ({"build": build_as_data(build)} if build else {})
-    group_args["profile_args"] = own | dict(group_args.get("profile_args") or {})
+    group_args["profile_args"] = {
+        "workload": TUNERS[tuner].workload,
+        **(group_args.get("profile_args") or {}),
+    }
     group_args["split_args"] = to_tune | dict(group_args.get("split_args") or {})
     group_args["profiler"] = group_args.get("profiler") or "none"
-    return question_group(Tune(options), benchmark, **group_args)
+    return Tune(
+        benchmark=benchmark,
+        build=build,
+        options=options,
+        regression_args={"min_change": margin},
+        **group_args,
+    ).group()
 
 
 def tune_dag(
@@ -63,28 +80,61 @@ def tune_dag(
     return dag_around(lambda: tune_group(benchmark, **group_args), dag_id, schedule, dag_args)
 
 
+class TuneSplitOperator(BenchmarkSplitOperator):
+    """Like ``BenchmarkSplitOperator``, but shapes that would share an entry share a shard."""
+
+    @with_options(ShareOptions)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+
+    def _to_tune(self) -> ShareOptions:
+        return read_options(self, ShareOptions)
+
+
+class TuneProfileOperator(GpuProfileOperator):
+    """Search one shard's solutions and check the winners. The rest is as in ``GpuProfileOperator``.
+
+    :param plan_dir: The split's folder. Its shards share the chance of keeping a useless entry. (templated)
+    """
+
+    template_fields: Sequence[str] = ("plan_dir", *GpuProfileOperator.template_fields)
+
+    @with_options(TuneOptions)
+    def __init__(self, *, plan_dir: Location | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_dir = plan_dir
+
+    def _shard_task(self, request: ProfileRequest, out: str, store: Store) -> ShardTask:
+        options = read_options(self, TuneOptions)
+        measure = partial(tune_shard, options=options, shards=planned_shards(store, self.plan_dir))
+        return ShardTask(request, out, measure, options)
+
+
+class TuneVerdictOperator(RegressionCheckOperator):
+    """Join the entries of ``TuneProfileOperator``'s results, in the folder ``current``.
+
+    It takes and returns the same as ``RegressionCheckOperator``. ``min_change`` is the shards' margin.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "baseline": ()})
+
+    def _judge(self, store: Store) -> AnyComparison:
+        return judge_tuning(self.current, self._criteria.min_change, plan_dir=self.plan_dir, store=store)
+
+
+@dataclass(kw_only=True)
 class Tune(Question):
     folder = TUNE_FOLDER
     splitter = TuneSplitOperator
+    judge = TuneVerdictOperator
 
-    def __init__(self, options: TuneOptions) -> None:
-        super().__init__(None)
-        self._options = options
+    options: TuneOptions
 
     def profile(self, run: Any, profile_args: Arguments) -> OperatorPartial:
         return TuneProfileOperator.partial(
-            task_id="profile", plan_dir=run["plan"], **asdict(self._options), **profile_args
+            task_id="profile", plan_dir=run["plan"], **asdict(self.options), **profile_args
         )
 
-    def judge(
-        self, run: Any, profile_args: Arguments, after_shards: Arguments
-    ) -> tuple[BaseOperator, BaseOperator]:
-        verdict = TuneVerdictOperator(
-            task_id="verdict",
-            current=run["shards"],
-            out=run["verdicts"],
-            min_change=self._options.margin,
-            on_regression="warn",
-            **after_shards,
-        )
-        return verdict, verdict
+    def after_package(self, run: Any, package: BaseOperator) -> BaseOperator:
+        return package  # Retention never removes a tuning, whose file may be deployed.
