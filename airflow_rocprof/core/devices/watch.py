@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -17,7 +18,6 @@ _SAMPLE_SECONDS = 0.5
 _LINGER_SECONDS = 3.0
 """For so long the driver may still list a process that has ended."""
 _AT_THE_LIMIT = 0.98
-_TICKS = "accumulation_counter"
 _VIOLATIONS = {
     "ppt_accumulated": "power",
     "prochot_accumulated": "heat",
@@ -27,14 +27,22 @@ _VIOLATIONS = {
 }
 
 
+@dataclass
+class _Throttling:
+    moments: int = 0
+    """How often the card was looked at, by its firmware or by us."""
+    by_cause: Counter[str] = field(default_factory=Counter)
+    """At how many of them it was throttled. A cause that cannot be told is absent."""
+
+
 class StateRecorder:
     """Keeps the state at the highest clock that a run shows, since a GPU idles while kernels compile."""
 
     def __init__(self, device: Device, settings: Settings) -> None:
         self._device, self._settings, self._gauges = device, settings, Gauges(settings)
         self._state = self._gauges.state(device, ask_smi=True)
-        self._violations = self._count_violations() if device.kind == "gpu" else {}
-        self._samples_at_limit: Counter[str] = Counter()
+        self._counted_before = self._read_counters() if device.kind == "gpu" else None
+        self._sampled = _Throttling()
         self._next_sample = 0.0
 
     def sample(self) -> None:
@@ -51,30 +59,31 @@ class StateRecorder:
         ):
             reading = max(self._gauges.sensor(self._device, name) for name in readings)
             if reading and (most := self._gauges.sensor(self._device, limit)):
-                self._samples_at_limit[cause] += reading >= _AT_THE_LIMIT * most
-        self._samples_at_limit[_TICKS] += 1
+                self._sampled.by_cause[cause] += reading >= _AT_THE_LIMIT * most
+        self._sampled.moments += 1
 
     def finish(self) -> dict[str, str]:
         """The state, and how much of the run was throttled: by the card's counters, or else by samples."""
-        counts = self._samples_at_limit
-        if self._violations and (now := self._count_violations()):
-            counts = Counter({name: count - self._violations.get(name, 0) for name, count in now.items()})
-        if counts[_TICKS] <= 0 or len(counts) == 1:
+        seen = self._sampled
+        if (before := self._counted_before) and (now := self._read_counters()):
+            seen = _Throttling(now.moments - before.moments, now.by_cause)
+            seen.by_cause.subtract(before.by_cause)
+        if seen.moments <= 0 or not seen.by_cause:
             return self._state
         # In tenths, or no two nights would be alike.
-        shares = {cause: round(counts[cause] / counts[_TICKS], 1) for cause in ("power", "heat")}
+        shares = {cause: round(seen.by_cause[cause] / seen.moments, 1) for cause in ("power", "heat")}
         causes = [f"by {cause} for {share:.0%} of the run" for cause, share in shares.items() if share > 0]
         return self._state | {"throttled": " and ".join(causes) or "no"}
 
-    def _count_violations(self) -> dict[str, int]:
-        """Cards count these from the MI300 on."""
+    def _read_counters(self) -> _Throttling | None:
+        """Cards keep these from the MI300 on."""
         smi = AmdSmi(self._settings, ["--violation"])
-        if not (ticks := smi.metric(self._device, "throttle", _TICKS)):
-            return {}
-        counts = Counter({_TICKS: ticks})
+        if not (moments := smi.metric(self._device, "throttle", "accumulation_counter")):
+            return None
+        counted = _Throttling(moments)
         for name, cause in _VIOLATIONS.items():
-            counts[cause] += smi.metric(self._device, "throttle", name) or 0
-        return counts
+            counted.by_cause[cause] += smi.metric(self._device, "throttle", name) or 0
+        return counted
 
 
 def worst_state(recorders: Sequence[StateRecorder]) -> dict[str, str]:
@@ -94,9 +103,8 @@ class Intruders:
     """
 
     def __init__(self, devices: Sequence[Device], settings: Settings) -> None:
-        self._gpus = [device for device in devices if device.kind == "gpu"]
-        self._settings = settings
-        self._earlier = _users(self._gpus, self._settings)
+        self._devices, self._settings = devices, settings
+        self._earlier = _users(self._devices, self._settings)
         self._suspects: set[int] = set()
         self._found: set[int] = set()
         self._next_sample = time.monotonic() + _SAMPLE_SECONDS
@@ -106,20 +114,20 @@ class Intruders:
         if time.monotonic() < self._next_sample:
             return
         self._next_sample = time.monotonic() + _SAMPLE_SECONDS
-        users = _users(self._gpus, self._settings)
+        users = _users(self._devices, self._settings)
         suspects = _strangers(users - self._earlier)
         self._found |= (users & self._earlier) | (suspects & self._suspects)
         self._suspects = suspects
 
     def finish(self) -> str:
         """Call it when the workload has ended. Empty if it had its GPUs to itself."""
-        self._found |= _users(self._gpus, self._settings) & self._earlier
+        self._found |= _users(self._devices, self._settings) & self._earlier
         if not self._found:
-            self._found = wait_until_unused(self._gpus, self._settings, _LINGER_SECONDS)
+            self._found = wait_until_unused(self._devices, self._settings, _LINGER_SECONDS)
         if not self._found:
             return ""
         pids = ", ".join(map(str, sorted(self._found)))
-        return f"Another process (pid {pids}) used {name_devices(self._gpus)} of {self._gpus[0].host}."
+        return f"Another process (pid {pids}) used {name_devices(self._devices)} of {self._devices[0].host}."
 
 
 def wait_until_unused(devices: Sequence[Device], settings: Settings, seconds: float) -> set[int]:

@@ -22,7 +22,7 @@ from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.planning.split import write_subset
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.run import CANCELLED, Exit, Observer, Progress
-from airflow_rocprof.core.process.supervise import CommandSeries, interrupted, supervise
+from airflow_rocprof.core.process.supervise import CommandSeries, interrupted
 from airflow_rocprof.core.profilers import make_profiler
 from airflow_rocprof.core.util.errors import RocprofError
 from airflow_rocprof.core.workloads.base import CompilingWorkload
@@ -203,7 +203,7 @@ class Measurer:
             job, benchmark = self._with_subset(turn, self._jobs.leased(job))
             command = self._announced(turn.workload(setup).launch(benchmark, job), job)
             with self._watched(turn, benchmark, job) as tick:
-                ending = supervise(command, job, self._observer, tick)
+                ending = CommandSeries(self._observer).run(command, job, tick)
         return collect_turn(setup, turn, benchmark, job, profiler, command, ending)
 
     def _with_subset(self, turn: Turn, job: Job) -> tuple[Job, Benchmark]:

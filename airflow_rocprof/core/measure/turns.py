@@ -148,7 +148,7 @@ class TurnResult:
             *(f"A database is damaged: {cause}" for cause in list(self.databases.damaged.values())[:1]),
             self.profiler_output.failure or ("" if ended else self._missing_kernels()),
         ]
-        # The scratch folder is gone by the time that anybody reads this.
+        # Programs and readers name files by their place in scratch, which is gone when anybody reads this.
         text = " ".join(filter(None, causes)).replace(f"{self.job.log_file.parent}/", "")
         return withhold(text, self.job.secrets) if text else ""
 

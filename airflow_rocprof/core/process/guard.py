@@ -61,8 +61,7 @@ class Guard:
         finally:
             self._ask_to_end()
             self._kill()
-        status = -signal.SIGKILL if self._status is None else self._status
-        return status if status >= 0 else 128 - status
+        return as_exit_status(-signal.SIGKILL if self._status is None else self._status)
 
     def _start(self) -> None:
         config = self._config
@@ -78,8 +77,8 @@ class Guard:
                 preexec_fn=self._prepare_command,
             )
         except OSError as error:
-            print(f"{config['argv'][0]} cannot be started: {error.strerror}.", file=sys.stderr)
-            self._status = 127 if isinstance(error, FileNotFoundError) else 126
+            self._status, message = why_not_started(config["argv"][0], error)
+            print(message, file=sys.stderr)
 
     def _prepare_command(self) -> None:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -130,6 +129,17 @@ class Guard:
                 _keep_descriptors_for(psutil.Process().children(recursive=True))
                 return
             time.sleep(_TICK)
+
+
+def as_exit_status(status: int) -> int:
+    """A fatal signal as a shell would report it."""
+    return status if status >= 0 else 128 - status
+
+
+def why_not_started(program: str, error: OSError) -> tuple[int, str]:
+    """The status that a shell would give, and a message."""
+    status = 127 if isinstance(error, FileNotFoundError) else 126
+    return status, f"{program} cannot be started: {error.strerror}."
 
 
 def seconds_since_write(folder: str | os.PathLike[str]) -> float:

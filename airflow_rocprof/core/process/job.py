@@ -7,8 +7,8 @@ from pathlib import Path
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.process.environment import PRELOAD
+from airflow_rocprof.core.process.launcher import copy_into
 from airflow_rocprof.core.process.run import TREE_VARIABLE
-from airflow_rocprof.core.process.script import copy_into
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.util.files import checksum
 from airflow_rocprof.core.util.logins import secrets_in

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +21,6 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.process import lookups
 from airflow_rocprof.core.process.environment import VISIBILITY_VARIABLES, with_build
 from airflow_rocprof.core.process.run import CANCELLED, Captured, Exit, capture
-from airflow_rocprof.core.process.script import copy_into
 from airflow_rocprof.core.util.errors import Problem, SetupError
 from airflow_rocprof.core.util.files import checksum, lock_holder, scratch_folder
 
@@ -34,7 +34,6 @@ _DAEMON = (
     "Use Apptainer, bubblewrap or a local Podman. For Slurm, use --slurm, or slurm= in a DAG.",
 )
 
-_ENTRY = Path(__file__).with_name("entry.py")
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "ROCM_PATH")
 # The worker's own values of these name this host's folders, which mean nothing in an image.
 _OF_THE_HOST = ("HOME", "TMPDIR", "ROCM_HOME", "ROCM_VERSION", "ROCM_VER")
@@ -52,91 +51,35 @@ class Inside(msgspec.Struct, frozen=True):
     """Whether the build's ``rocm_path`` is there."""
 
 
-def refusal(build: Build, cause: str, fix: str) -> SetupError:
-    # Its further words may hold a secret.
-    who = f"The launcher {Path(build.launcher[0]).name} of the build {build.name or 'under test'}"
-    return SetupError(str(Problem(f"{who} {cause.rstrip('.')}.", fix)))
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    """What ``entry.py`` does before it becomes a command."""
+
+    argv: Sequence[str] = ()
+    """The command's first words. Any on the command line follow them."""
+    forced: Mapping[str, str] = {}
+    defaults: Mapping[str, str] = {}
+    unset: Sequence[str] = ()
+    """Variables to set, those to set unless they are, and those to remove."""
+    folders: Sequence[str] = ()
+    """The first that exists becomes the working folder."""
+    stdin: int = 0
+    """The descriptor from which it reads."""
+    stdout: str = ""
+    """A file to which it appends."""
+
+    def command(self, python: str, folder: Path) -> list[str]:
+        """``folder`` gets its files, and ``python`` must start where the command runs."""
+        script = copy_into(folder, Path(__file__).with_name("entry.py"))
+        text = json.dumps(msgspec.to_builtins(self))  # Unlike msgspec's, it keeps a file name's stray bytes.
+        (file := script.with_name(f"{checksum(text.encode())[:16]}.json")).write_text(text)
+        return [python, "-IS", str(script), str(file)]
 
 
-def try_launcher(
-    words: Sequence[str], build: Build, settings: Settings, environment: Mapping[str, str]
-) -> Inside:
-    if _is_client_of_a_daemon(words):
-        raise refusal(build, *_DAEMON)
-    outputs = []
-    for python in (sys.executable, "python3"):
-        with scratch_folder(settings.scratch_root) as folder:
-            found = _start([*words, python], folder, build, settings, environment)
-        if isinstance(found, Inside):
-            _check_gpus(found, build, settings)
-            return found
-        outputs.append(found)
-    if any(map(_NO_SCRATCH.search, outputs)):
-        cause = f"does not share the scratch folder {settings.scratch_root}"
-        raise refusal(build, cause, "Bind that folder at the same path, writable.")
-    cause = f"cannot run python3: {' '.join(outputs[-1].split())[-400:] or 'it printed nothing'}"
-    raise refusal(build, cause, "Check its words, and that its image has Python 3.8 or later on PATH.")
-
-
-def _is_client_of_a_daemon(words: Sequence[str]) -> bool:
-    """By its name. The trial finds any other, but has to start a container for that."""
-    names = [Path(word).name for word in words]
-    # As in ``sudo docker run``. Another word of such a name may be a folder.
-    wrapped = [name for name, verb in itertools.pairwise(names) if verb in ("run", "exec")]
-    return any(name in _CLIENTS_OF_A_DAEMON for name in (names[0], *wrapped))
-
-
-def _start(
-    python: list[str], folder: Path, build: Build, settings: Settings, environment: Mapping[str, str]
-) -> Inside | str:
-    """Start a program that lingers inside, and see whose it is. The output if it does not start."""
-    question, answer, lock = folder / "question.json", folder / "answer.json", folder / "lock"
-    question.write_text(json.dumps([lookups.surroundings.__name__, [settings.sysroot, str(build.rocm_path)]]))
-    lock.touch()
-    argv = [*python, "-IS", *map(str, (copy_into(folder, Path(lookups.__file__)), question, answer, lock))]
-    deadline = time.monotonic() + PATIENCE_SECONDS
-
-    def examine(guard_pid: int) -> Exit | None:
-        nonlocal deadline
-        if answer.exists() and lock.exists():
-            try:
-                _check_that_we_can_end(lock_holder(lock), guard_pid, build)
-            finally:
-                lock.unlink()  # It then ends by itself, and the launcher clears its container away.
-            deadline = time.monotonic() + _SECONDS_TO_CLEAR
-        if time.monotonic() < deadline:
-            return None
-        if lock.exists():
-            cause = f"started nothing within {PATIENCE_SECONDS} s"
-            raise refusal(build, cause, "Fetch or build its image beforehand.")
-        return CANCELLED
-
-    said = capture(argv, env=environment, on_tick=examine, grace=1)
-    if not answer.exists():
-        return said.text
-    if lock.exists():  # The launcher has ended, and left its program behind.
-        lock.unlink()
-        raise refusal(build, *_DAEMON)
-    return Inside(**json.loads(answer.read_text()))
-
-
-def _check_that_we_can_end(pid: int | None, guard: int, build: Build) -> None:
-    """The guard ends its descendants. The lock gives the program's id as this host knows it."""
-    if pid is None or pid not in (process.pid for process in psutil.Process(guard).children(recursive=True)):
-        raise refusal(build, *_DAEMON)
-    try:
-        os.kill(pid, 0)
-    except PermissionError:
-        cause = "runs its command as another user, so a killed task could not end it"
-        raise refusal(build, cause, "Run the container as the worker's own user, without sudo.") from None
-
-
-def _check_gpus(inside: Inside, build: Build, settings: Settings) -> None:
-    """ROCm numbers the GPUs that it may open. With only some of them, the mask could name another card."""
-    ours = lookups.render_nodes(settings.sysroot)
-    if inside.render_nodes and inside.render_nodes != ours:
-        cause = f"shows {len(inside.render_nodes)} of the {len(ours)} GPUs, which renumbers them"
-        raise refusal(build, cause, "Give it all of /dev/dri. The mask then leaves only the leased GPU.")
+def copy_into(folder: Path, file: Path) -> Path:
+    """A copy for use behind a launcher, which shares the scratch folder and perhaps no other."""
+    copy = folder / ".launcher" / file.name
+    copy.parent.mkdir(exist_ok=True)
+    return Path(shutil.copyfile(file, copy))
 
 
 class Launcher:
@@ -145,11 +88,26 @@ class Launcher:
     def __init__(self, build: Build, settings: Settings, environment: Mapping[str, str]) -> None:
         """``environment`` is what the launcher itself receives."""
         self._build, self._settings, self._environment = build, settings, environment
-        self._answers: dict[str, Any] = {}
+        self.answers: dict[object, Any] = {}
+        """Starting a container is slow, so nothing is asked twice."""
 
     @cached_property
     def inside(self) -> Inside:
-        return try_launcher(self._words, self._build, self._settings, self._environment)
+        if _is_client_of_a_daemon(self._words):
+            raise self._refusal(*_DAEMON)
+        outputs = []
+        for python in (sys.executable, "python3"):
+            with scratch_folder(self._settings.scratch_root) as folder:
+                found = self._try_out(python, folder)
+            if isinstance(found, Inside):
+                self._check_gpus(found)
+                return found
+            outputs.append(found)
+        if any(_NO_SCRATCH.search(output.text) for output in outputs):
+            cause = f"does not share the scratch folder {self._settings.scratch_root}"
+            raise self._refusal(cause, "Bind that folder at the same path, writable.")
+        cause = f"cannot run python3: {outputs[-1].summary}"
+        raise self._refusal(cause, "Check its words, and that its image has Python 3.8 or later on PATH.")
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -178,35 +136,25 @@ class Launcher:
                 defaults[name] = value
         forced |= {name: self.environment[name] for name in _SEARCH_PATHS if name in self.environment}
         folders = [str(path.absolute()) for path in (cwd, folder) if path]
-        wanted = {"forced": forced, "defaults": defaults, "unset": VISIBILITY_VARIABLES, "folders": folders}
-        entry, text = copy_into(folder, _ENTRY), json.dumps(wanted)
-        (file := entry.with_name(f"{checksum(text.encode())[:16]}.json")).write_text(text)
-        return [*self._words, self.inside.python, "-IS", str(entry), str(file), *argv]
+        entry = Entry(forced=forced, defaults=defaults, unset=VISIBILITY_VARIABLES, folders=folders)
+        return [*self._words, *entry.command(self.inside.python, folder), *argv]
 
     def ask(self, argv: Sequence[str], variables: Mapping[str, str]) -> Captured:
-        """Run a quick command inside. A good answer is remembered."""
-        question = ascii([argv, variables])
-        if not (answer := self._answers.get(question)):
-            with scratch_folder(self._settings.scratch_root) as folder:
-                wrapped = self.wrap(argv, variables, folder)
-                answer = capture(wrapped, env=self._environment, timeout=PATIENCE_SECONDS, grace=1)
-        if not answer.status:
-            self._answers[question] = answer
-        return answer
+        """Run a quick command inside."""
+        with scratch_folder(self._settings.scratch_root) as folder:
+            wrapped = self.wrap(argv, variables, folder)
+            return capture(wrapped, env=self._environment, timeout=PATIENCE_SECONDS, grace=1)
 
     def look(self, lookup: Callable[..., Any], *arguments: object) -> Any:
-        """What a function of ``lookups`` returns inside. It is remembered."""
-        if (question := json.dumps([lookup.__name__, arguments])) in self._answers:
-            return self._answers[question]
-        with scratch_folder(self._settings.scratch_root) as folder:
-            files = folder / "question.json", folder / "answer.json"
-            files[0].write_text(question)
-            argv = [self.inside.python, "-IS", copy_into(folder, Path(lookups.__file__)), *files]
-            said = capture([*self._words, *map(str, argv)], env=self._environment, timeout=_LONGEST_LOOK)
-            if not files[1].exists():
-                raise refusal(self._build, f"failed: {said.summary}", "Try it by hand.")
-            self._answers[question] = json.loads(files[1].read_text())
-        return self._answers[question]
+        """What a function of ``lookups`` returns inside."""
+        if (question := json.dumps([lookup.__name__, arguments])) not in self.answers:
+            with scratch_folder(self._settings.scratch_root) as folder:
+                argv, answer = self._lookup_command(self.inside.python, question, folder)
+                said = capture(argv, env=self._environment, timeout=_LONGEST_LOOK)
+                if not answer.exists():
+                    raise self._refusal(f"failed: {said.summary}", "Try it by hand.")
+                self.answers[question] = json.loads(answer.read_text())
+        return self.answers[question]
 
     @cached_property
     def _words(self) -> list[str]:
@@ -214,3 +162,69 @@ class Launcher:
         program, *arguments = self._build.launcher
         folders = os.pathsep.join([self._environment["PATH"], *os.get_exec_path()])
         return [lookups.find_program(program, folders) or program, *arguments]
+
+    def _lookup_command(self, python: str, question: str, folder: Path) -> tuple[list[str], Path]:
+        """The command, and the file that gets its answer."""
+        script, answer = copy_into(folder, Path(lookups.__file__)), folder / "answer.json"
+        (file := folder / "question.json").write_text(question)
+        return [*self._words, python, "-IS", str(script), str(file), str(answer)], answer
+
+    def _try_out(self, python: str, folder: Path) -> Inside | Captured:
+        """Start a program that lingers inside, and see whose it is. The output if it does not start."""
+        question = [lookups.surroundings.__name__, [self._settings.sysroot, str(self._build.rocm_path)]]
+        argv, answer = self._lookup_command(python, json.dumps(question), folder)
+        (lock := folder / "lock").touch()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+
+        def examine(guard_pid: int) -> Exit | None:
+            nonlocal deadline
+            if answer.exists() and lock.exists():
+                try:
+                    self._check_that_we_can_end(lock_holder(lock), guard_pid)
+                finally:
+                    lock.unlink()  # It then ends by itself, and the launcher clears its container away.
+                deadline = time.monotonic() + _SECONDS_TO_CLEAR
+            if time.monotonic() < deadline:
+                return None
+            if lock.exists():
+                cause = f"started nothing within {PATIENCE_SECONDS} s"
+                raise self._refusal(cause, "Fetch or build its image beforehand.")
+            return CANCELLED
+
+        said = capture([*argv, str(lock)], env=self._environment, on_tick=examine, grace=1)
+        if not answer.exists():
+            return said
+        if lock.exists():  # The launcher has ended, and left its program behind.
+            lock.unlink()
+            raise self._refusal(*_DAEMON)
+        return Inside(**json.loads(answer.read_text()))
+
+    def _check_that_we_can_end(self, pid: int | None, guard: int) -> None:
+        """The guard ends its descendants. The lock gives the program's id as this host knows it."""
+        if pid is None or pid not in (each.pid for each in psutil.Process(guard).children(recursive=True)):
+            raise self._refusal(*_DAEMON)
+        try:
+            os.kill(pid, 0)
+        except PermissionError:
+            cause = "runs its command as another user, so a killed task could not end it"
+            raise self._refusal(cause, "Run the container as the worker's own user, without sudo.") from None
+
+    def _check_gpus(self, inside: Inside) -> None:
+        """ROCm numbers the GPUs that it may open. With only some, the mask could name another card."""
+        ours = lookups.render_nodes(self._settings.sysroot)
+        if inside.render_nodes and inside.render_nodes != ours:
+            cause = f"shows {len(inside.render_nodes)} of the {len(ours)} GPUs, which renumbers them"
+            raise self._refusal(cause, "Give it all of /dev/dri. The mask then leaves only the leased GPU.")
+
+    def _refusal(self, cause: str, fix: str) -> SetupError:
+        program = Path(self._build.launcher[0]).name  # Its further words may hold a secret.
+        who = f"The launcher {program} of the build {self._build.name or 'under test'}"
+        return SetupError(str(Problem(f"{who} {cause.rstrip('.')}.", fix)))
+
+
+def _is_client_of_a_daemon(words: Sequence[str]) -> bool:
+    """By its name. The trial finds any other, but has to start a container for that."""
+    names = [Path(word).name for word in words]
+    # As in ``sudo docker run``. Another word of such a name may be a folder.
+    wrapped = [name for name, verb in itertools.pairwise(names) if verb in ("run", "exec")]
+    return any(name in _CLIENTS_OF_A_DAEMON for name in (names[0], *wrapped))

@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import selectors
+import signal
 import subprocess
 import sys
 import time
@@ -18,7 +19,7 @@ from typing import IO, Any, Literal, NamedTuple
 
 import psutil
 
-from airflow_rocprof.core.process.guard import GuardConfig, seconds_since_write
+from airflow_rocprof.core.process.guard import GuardConfig, seconds_since_write, why_not_started
 from airflow_rocprof.core.util.errors import InputError, RocprofError
 from airflow_rocprof.core.util.logins import WITHHELD
 
@@ -37,7 +38,9 @@ _TAIL_LINES = 20
 _TAIL_BYTES = 3000
 
 _GUARD = (sys.executable, "-P", str(Path(__file__).with_name("guard.py")))
+_PIPES: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 _TICK = 0.1
+_SHORT_TICK = 0.005
 _GRACE_SECONDS = 3.0
 _ERROR_LINES = 15
 TREE_VARIABLE = "AIRFLOW_ROCPROF_TREE"
@@ -99,54 +102,105 @@ class Exit:
 CANCELLED = Exit(None, "The run was cancelled.", cancelled=True)
 
 
+def how_it_ended(status: int) -> str:
+    if status < 0:
+        return f"died of signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
+
+
 def run_program(
     argv: Sequence[str],
     *,
     env: Mapping[str, str],
     write: Write = lambda stream, data: None,
+    copy: Callable[[bytes], object] = lambda data: None,
     speaker: str = "",
     secrets: Sequence[str] = (),
     limits: Limits | None = None,
     observer: Observer | None = None,
     on_tick: Callable[[int], Exit | None] = lambda guard_pid: None,
     grace: float = _GRACE_SECONDS,
-    pass_fds: Sequence[int] = (),
+    below_guard: bool = False,
     **placement: Any,
 ) -> Exit:
     """Run a program, and return when none of its processes is left.
 
     :param write: Gets all its output, in whole lines.
+    :param copy: Gets its standard output unchanged, with a last line that was cut short.
     :param speaker: Goes before each line of its standard error.
     :param secrets: Are withheld from its output.
     :param on_tick: Called several times a second. It stops the program by returning why.
+    :param below_guard: The caller is itself guarded. Its guard ends what the program leaves behind, and
+        no time goes to starting another.
     :param placement: Further arguments of ``guarded``.
     """
     observer, clock = observer or Observer(), _Clock(limits or Limits())
-    streams = (
-        _Stream("stdout", "", secrets, write, observer.echo),
+
+    def reason_to_stop(pid: int, heard: bool) -> Exit | None:
+        return CANCELLED if observer.cancelled() else on_tick(pid) or clock.check(heard=heard)
+
+    pump = _Pump(
+        _Stream("stdout", "", secrets, write, observer.echo, copy),
         _Stream("stderr", speaker and f"{speaker}: ", secrets, write, observer.echo),
+        reason_to_stop,
     )
+    if below_guard:
+        return _run_below_guard(argv, pump, env, grace)
+    return _run_guarded(argv, pump, env=env, grace=grace, **placement)
+
+
+def _run_guarded(argv: Sequence[str], pump: "_Pump", pass_fds: Sequence[int] = (), **options: Any) -> Exit:
     reading, writing = os.pipe()
-    pipes: dict[str, Any] = {
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.PIPE,
-        "pass_fds": [*pass_fds, writing],
-    }
     with (
         os.fdopen(reading, "rb", buffering=0) as status,
         os.fdopen(writing, "wb"),
-        guarded(argv, grace=grace, env=env, status_pipe=writing, **pipes, **placement) as guard,
+        guarded(argv, status_pipe=writing, pass_fds=[*pass_fds, writing], **_PIPES, **options) as guard,
     ):
-        pump, stopped = _Pump(guard, status, streams), None
         try:
-            while not stopped and pump.status is None and guard.poll() is None:
-                stopped = CANCELLED if observer.cancelled() else on_tick(guard.pid)
-                stopped = stopped or clock.check(heard=pump.step())
+            stopped = pump.follow(guard, status)
         finally:
-            pump.finish()
+            _stop(guard)
+            try:
+                pump.wait(guard)
+                pump.drain()
+            except BaseException:
+                _hurry(guard)
+                raise
     if stopped or pump.status is not None:
         return stopped or Exit(pump.status)
     return Exit(None, "The run was stopped by a signal from outside.", cancelled=True)
+
+
+def _run_below_guard(argv: Sequence[str], pump: "_Pump", env: Mapping[str, str], grace: float) -> Exit:
+    try:
+        # Descriptors stay open, for the lease.
+        process = subprocess.Popen(argv, env=env, close_fds=False, process_group=0, **_PIPES)
+    except OSError as error:
+        status, message = why_not_started(argv[0], error)
+        pump.stderr.feed(os.fsencode(f"{message}\n"))
+        return Exit(status)
+    with _term_deferred(), process:
+        if stopped := pump.follow(process):
+            # TERM first, on which a profiler writes its database and a launcher ends its container.
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, number)
+                pump.wait(process, grace)
+        pump.drain()
+    return stopped or Exit(process.returncode)
+
+
+@contextlib.contextmanager
+def _term_deferred() -> Iterator[None]:
+    """The guard's TERM reaches us too. If we died first, a profiler would die of SIGPIPE as it shuts down."""
+    received: list[int] = []
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
 
 
 class Captured(NamedTuple):
@@ -176,20 +230,21 @@ def capture(argv: Sequence[str], *, timeout: float | None = None, **options: Any
     return Captured(127 if ending.status is None else ending.status, text, stdout)
 
 
-def run_logged(name: str, argv: Sequence[str], secrets: Sequence[str] = (), **options: Any) -> None:
+def run_logged(name: str, argv: Sequence[str], **options: Any) -> None:
     """``run_program``, for one of AMD's tools that must succeed. The error has the end of its output."""
     tail: deque[str] = deque(maxlen=_ERROR_LINES)
 
     def write(stream: StreamName, data: bytes) -> None:
         for line in data.decode(errors="replace").splitlines():
-            for secret in secrets:
-                line = line.replace(secret, "***")
             log.info("%s", line)
             tail.append(line)
 
-    if (status := run_program(argv, write=write, **options).status) != 0:
+    status = run_program(argv, write=write, **options).status
+    if status is None:
+        raise RocprofError(f"{name} was stopped by a signal from outside.")
+    if status:
         error = InputError if status == 2 else RocprofError  # argparse's status for a bad argument
-        raise error("\n".join([f"{name} exited with status {status}:", *tail]))
+        raise error("\n".join([f"{name} {how_it_ended(status)}:", *tail]))
 
 
 @contextlib.contextmanager
@@ -285,18 +340,40 @@ class _Pump:
     """Moves the output along, and reads the status. A program whose pipes are full cannot even shut down."""
 
     def __init__(
-        self, guard: subprocess.Popen[bytes], status: IO[bytes], streams: Sequence["_Stream"]
+        self, stdout: "_Stream", stderr: "_Stream", reason_to_stop: Callable[[int, bool], Exit | None]
     ) -> None:
+        self.stdout, self.stderr = stdout, stderr
         self.status: int | None = None
-        self._guard = guard
-        self._streams = streams
+        self._reason_to_stop = reason_to_stop
         self._pipes = selectors.PollSelector()
-        self._pipes.register(status, selectors.EVENT_READ, self._take_status)
-        for pipe, stream in zip((guard.stdout, guard.stderr), self._streams, strict=True):
-            assert pipe is not None
-            self._pipes.register(pipe, selectors.EVENT_READ, stream.feed)
 
-    def step(self, wait: float = _TICK) -> bool:
+    def follow(self, process: subprocess.Popen[bytes], status: IO[bytes] | None = None) -> Exit | None:
+        """Until the process ends, a status comes, or there is a reason to stop, which is returned."""
+        readers = {process.stdout: self.stdout.feed, process.stderr: self.stderr.feed}
+        for pipe, reader in (readers | {status: self._take_status}).items():
+            if pipe:
+                self._pipes.register(pipe, selectors.EVENT_READ, reader)
+        heard = False
+        while self.status is None and process.poll() is None:
+            if reason := self._reason_to_stop(process.pid, heard):
+                return reason
+            heard = self._step(_TICK if self._pipes.get_map() else _SHORT_TICK)
+        return None
+
+    def wait(self, process: subprocess.Popen[bytes], seconds: float = math.inf) -> None:
+        deadline = time.monotonic() + seconds
+        while process.poll() is None and time.monotonic() < deadline:
+            self._step(_SHORT_TICK)
+
+    def drain(self) -> None:
+        """Read the rest of the output, but not for ever: a survivor could keep a pipe full."""
+        deadline = time.monotonic() + 1
+        while self._step(0) and time.monotonic() < deadline:
+            pass
+        self.stdout.flush()
+        self.stderr.flush()
+
+    def _step(self, wait: float) -> bool:
         """Wait a moment for output, and tell whether there was any."""
         ready = self._pipes.select(wait)
         for key, _ in ready:
@@ -306,22 +383,6 @@ class _Pump:
                 self._pipes.unregister(key.fileobj)
         return bool(ready)
 
-    def finish(self) -> None:
-        """End the processes, and read the rest of their output."""
-        _stop(self._guard)
-        try:
-            while self._guard.poll() is None:
-                self.step(_TICK / 20)
-            # Without the guard, a survivor could keep a pipe full for ever.
-            deadline = time.monotonic() + 1
-            while self.step(0) and time.monotonic() < deadline:
-                pass
-        except BaseException:
-            _hurry(self._guard)
-            raise
-        for stream in self._streams:
-            stream.flush()
-
     def _take_status(self, text: bytes) -> None:
         self.status = int(text)
 
@@ -330,33 +391,47 @@ class _Stream:
     """One of the two streams. It passes on whole lines, so that the two never mix within a line."""
 
     def __init__(
-        self, name: StreamName, prefix: str, secrets: Sequence[str], write: Write, echo: Echo
+        self,
+        name: StreamName,
+        prefix: str,
+        secrets: Sequence[str],
+        write: Write,
+        echo: Echo,
+        copy: Callable[[bytes], object] = lambda data: None,
     ) -> None:
         self._name: StreamName = name
         self._prefix = prefix.encode()
         self._secrets = list(map(os.fsencode, secrets))
-        self._write = write
-        self._echo = echo
+        self._write, self._echo, self._copy = write, echo, copy
         self._unfinished = b""
         self._lines_left = _SHOWN_LINES
         self._bytes_left = _SHOWN_BYTES
         self._next_sample: float | None = None
 
     def feed(self, chunk: bytes) -> None:
+        self._copy(chunk)
         lines, newline, self._unfinished = (self._unfinished + chunk).rpartition(b"\n")
         if newline:
             self._pass_on(lines)
         if len(self._unfinished) >= _CHUNK_BYTES:
-            self.flush()
+            # Hold back the end of this long line, where a secret may have begun.
+            text = self._without_secrets(self._unfinished)
+            cut = max(0, len(text) - max(map(len, self._secrets), default=0))
+            self._unfinished = text[cut:]
+            self._pass_on(text[:cut])
 
     def flush(self) -> None:
         unfinished, self._unfinished = self._unfinished, b""
         if unfinished:
             self._pass_on(unfinished)
 
-    def _pass_on(self, lines: bytes) -> None:
+    def _without_secrets(self, text: bytes) -> bytes:
         for secret in self._secrets:
-            lines = lines.replace(secret, WITHHELD.encode())
+            text = text.replace(secret, WITHHELD.encode())
+        return text
+
+    def _pass_on(self, lines: bytes) -> None:
+        lines = self._without_secrets(lines)
         if self._prefix:
             lines = self._prefix + lines.replace(b"\n", b"\n" + self._prefix)
         self._write(self._name, lines + b"\n")

@@ -5,8 +5,8 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -29,7 +29,77 @@ _PROFILER_GRACE = 10.0
 _BARE_GRACE = 3.0
 
 
-class Log:
+class CommandSeries:
+    """Supervised commands that count as one: they share a time limit, and have one ending."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+        self.commands: list[Command] = []
+        self.seconds = 0.0
+        self.ending = Exit(0)
+        """Why it was stopped, or else the first status that is not 0."""
+
+    @property
+    def stopped(self) -> bool:
+        return self.ending.status is None
+
+    def run(self, command: Command, job: Job, on_tick: Callable[[], None] = lambda: None) -> Exit:
+        started = time.monotonic()
+        with job.log_file.open("a+b", buffering=0) as file:
+            log = _Log(file)
+            with tempfile.TemporaryFile(dir=job.log_file.parent) as reserve:
+                with suppress(OSError):  # Set aside the room that a failed result needs.
+                    os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
+                ending = self._supervise(command, job, log, on_tick)
+                error = log.error or _lack_of_room(job.log_file.parent)
+            if fault := _mend_scratch(job, log, error):  # No further turn could succeed.
+                ending = Exit(None, fault, cancelled=True, interruption=ending.interruption)
+        self.seconds += time.monotonic() - started
+        self.commands.append(command)
+        self.note(ending)
+        return ending
+
+    def note(self, ending: Exit) -> None:
+        if self.ending.status == 0 or (ending.status is None and not self.stopped):
+            self.ending = ending
+
+    def _supervise(self, command: Command, job: Job, log: "_Log", on_tick: Callable[[], None]) -> Exit:
+        libraries = Watcher(job.tools)
+
+        def tick(guard_pid: int) -> Exit | None:
+            on_tick()
+            if job.lease:  # What a compiler loads is not what is measured.
+                libraries.look(guard_pid)
+            return CANCELLED if log.error else None
+
+        folders = (job.profile_dir, job.out_dir, job.work_dir)
+        limits = Limits(timeout=job.timeout, spent=self.seconds, silence=job.silence_timeout, folders=folders)
+        try:
+            return run_program(
+                command.argv,
+                env=without_preload(job.environment) | command.env,
+                write=lambda stream, data: log.write(data),
+                speaker=command.speaker,
+                secrets=job.secrets,
+                limits=limits,
+                observer=self._observer,
+                on_tick=tick,
+                grace=_PROFILER_GRACE if job.profiler else _BARE_GRACE,
+                pass_fds=job.lease,
+                cwd=job.cwd,
+                cores=job.cores,
+                writing_to=job.profile_dir,
+                mark=job.mark,
+            )
+        except BaseException as error:  # Airflow's execution_timeout is no Exception, nor is Ctrl-C.
+            return interrupted(error)
+
+
+def interrupted(error: BaseException) -> Exit:
+    return Exit(None, "The run was interrupted.", cancelled=True, interruption=error)
+
+
+class _Log:
     """The command's log file. Once the disk refuses more, its end is kept in memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -57,45 +127,23 @@ class Log:
             shutil.copyfileobj(self._file, copy)
 
 
-class Scratch:
-    """A job's folders while its command runs."""
-
-    def __init__(self, job: Job, log: Log, reserve: IO[bytes]) -> None:
-        self.log = log
-        self._job, self._reserve = job, reserve
-
-    def mend(self) -> str:
-        """After the command, make the folders fit for collecting. Return what was wrong with them."""
-        job = self._job
-        is_removed = not job.log_file.is_file()
-        error = self.log.error or _lack_of_room(job.log_file.parent)
-        self._reserve.close()
-        if self.log.error:
-            self.log.keep_both_ends()
-        for folder in (job.work_dir, job.out_dir, job.profile_dir):
-            folder.mkdir(parents=True, exist_ok=True)
-        if is_removed:
-            self.log.copy_to(job.log_file)
-            return "The scratch folder was removed during the run, with the results in it."
-        if not error:
-            return ""
-        _drop_unfinished_line(job.out_dir / MEASUREMENTS_FILE)
-        large = _drop_large_files(job.out_dir) + _drop_large_files(job.profile_dir)
-        return (
-            f"There is no room left in the scratch folder {job.tools.settings.scratch_root} "
-            f"({error.strerror}).{''.join(large[:3])} Make room, or choose another [rocprof] scratch_dir."
-        )
-
-
-@contextmanager
-def watched_scratch(job: Job) -> Iterator[Scratch]:
-    """Opens the log, and sets aside the room that a failed result needs."""
-    with ExitStack() as files:
-        log = Log(files.enter_context(job.log_file.open("a+b", buffering=0)))
-        reserve = files.enter_context(tempfile.TemporaryFile(dir=job.log_file.parent))
-        with suppress(OSError):
-            os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
-        yield Scratch(job, log, reserve)
+def _mend_scratch(job: Job, log: _Log, lack_of_room: OSError | None) -> str:
+    """After the command, make the folders fit for collecting. Return what was wrong with them."""
+    if log.error:
+        log.keep_both_ends()
+    for folder in (job.work_dir, job.out_dir, job.profile_dir):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not job.log_file.is_file():
+        log.copy_to(job.log_file)
+        return "The scratch folder was removed during the run, with the results in it."
+    if not lack_of_room:
+        return ""
+    _drop_unfinished_line(job.out_dir / MEASUREMENTS_FILE)
+    large = _drop_large_files(job.out_dir) + _drop_large_files(job.profile_dir)
+    return (
+        f"There is no room left in the scratch folder {job.tools.settings.scratch_root} "
+        f"({lack_of_room.strerror}).{''.join(large[:3])} Make room, or choose another [rocprof] scratch_dir."
+    )
 
 
 def _lack_of_room(folder: Path) -> OSError | None:
@@ -123,73 +171,3 @@ def _drop_unfinished_line(file: Path) -> None:
     """A number that was cut short would pass for a timing."""
     with suppress(OSError), file.open("r+b") as lines:
         lines.truncate(sum(len(line) for line in lines if line.endswith(b"\n")))
-
-
-def supervise(
-    command: Command, job: Job, observer: Observer, on_tick: Callable[[], None], spent: float = 0.0
-) -> Exit:
-    """Run a job's command. ``spent`` is what its earlier commands have used of the time limit."""
-    libraries = Watcher(job.tools)
-    with watched_scratch(job) as scratch:
-
-        def tick(guard_pid: int) -> Exit | None:
-            on_tick()
-            if job.lease:  # What a compiler loads is not what is measured.
-                libraries.look(guard_pid)
-            return CANCELLED if scratch.log.error else None
-
-        folders = (job.profile_dir, job.out_dir, job.work_dir)
-        try:
-            ending = run_program(
-                command.argv,
-                env=without_preload(job.environment) | command.env,
-                write=lambda stream, data: scratch.log.write(data),
-                speaker=command.speaker,
-                secrets=job.secrets,
-                limits=Limits(timeout=job.timeout, spent=spent, silence=job.silence_timeout, folders=folders),
-                observer=observer,
-                on_tick=tick,
-                grace=_PROFILER_GRACE if job.profiler else _BARE_GRACE,
-                pass_fds=job.lease,
-                cwd=job.cwd,
-                cores=job.cores,
-                writing_to=job.profile_dir,
-                mark=job.mark,
-            )
-        except BaseException as error:  # Airflow's execution_timeout is no Exception, nor is Ctrl-C.
-            ending = interrupted(error)
-        if not (fault := scratch.mend()):
-            return ending
-    # No further turn could succeed.
-    return Exit(None, fault, cancelled=True, interruption=ending.interruption)
-
-
-def interrupted(error: BaseException) -> Exit:
-    return Exit(None, "The run was interrupted.", cancelled=True, interruption=error)
-
-
-class CommandSeries:
-    """Several supervised commands that count as one: they share a time limit, and have one ending."""
-
-    def __init__(self, observer: Observer) -> None:
-        self._observer = observer
-        self.commands: list[Command] = []
-        self.seconds = 0.0
-        self.ending = Exit(0)
-        """Why it was stopped, or else the first status that is not 0."""
-
-    @property
-    def stopped(self) -> bool:
-        return self.ending.status is None
-
-    def run(self, command: Command, job: Job, on_tick: Callable[[], None] = lambda: None) -> Exit:
-        started = time.monotonic()
-        ending = supervise(command, job, self._observer, on_tick, spent=self.seconds)
-        self.seconds += time.monotonic() - started
-        self.commands.append(command)
-        self.note(ending)
-        return ending
-
-    def note(self, ending: Exit) -> None:
-        if self.ending.status == 0 or (ending.status is None and not self.stopped):
-            self.ending = ending

@@ -121,16 +121,15 @@ class Tools:
 
     def ask(self, argv: Sequence[str]) -> Captured:
         """Run a quick command that uses no GPU. A good answer is remembered."""
-        if self.launcher:
-            return self.launcher.ask(argv, self.environment)
+        answers = self.launcher.answers if self.launcher else _ANSWERS
         question = (*argv,), (*self.environment.items(),)
-        answer = _ANSWERS.get(question) or capture(argv, env=self.environment, timeout=PATIENCE_SECONDS)
+        answer = answers.get(question) or self.ask_anew(argv, {})
         if not answer.status:
-            _ANSWERS[question] = answer
+            answers[question] = answer
         return answer
 
     def ask_anew(self, argv: Sequence[str], variables: Mapping[str, str]) -> Captured:
-        """As ``ask``, with further variables, and for an answer that another ``Tools`` must not get."""
+        """As ``ask``, with further variables, and nothing is remembered."""
         if self.launcher:
             return self.launcher.ask(argv, {**self.environment, **variables})
         return capture(argv, env={**self.environment, **variables}, timeout=PATIENCE_SECONDS)

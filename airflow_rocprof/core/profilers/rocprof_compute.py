@@ -1,6 +1,7 @@
 """AMD's rocprof-compute, called Omniperf until ROCm 6.2. It replays the workload for each set of counters."""
 
 import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +10,7 @@ import msgspec
 from packaging.version import Version
 
 from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.script import write_script
+from airflow_rocprof.core.process.launcher import Entry
 from airflow_rocprof.core.process.tools import SHELL_SPECIALS, Tools, find_version, scratch_problems
 from airflow_rocprof.core.profilers.base import ProfilerOutput
 from airflow_rocprof.core.util.csv_table import any_has_rows
@@ -142,13 +143,10 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def wrap(self, command: Command, job: Job) -> Command:
         tool = require(job.tools)
-        # Some releases join the command and split it again by shell rules, and some take only a file path.
-        # It passes on the app's output with a prefix, and drops what is unread when the app ends.
-        app = write_script(job.work_dir / "app", command.argv, stdout=command.output, python=job.tools.python)
         argv = [tool.program, "profile", *as_words(self.extra_args), *self._choices(), *tool.rocpd_flags]
         # It deletes its target first, so that is a folder for it alone.
         argv += ["--name", _workload_name(job), *tool.folder_flags, str(job.profile_dir / "workload")]
-        return replace(command, argv=[*argv, "--", str(app)], output=None)
+        return replace(command, argv=[*argv, "--", str(_write_app(command, job))], output=None)
 
     def collect(self, job: Job) -> ProfilerOutput:
         for log in job.profile_dir.glob("**/workload/log.txt"):
@@ -180,6 +178,20 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             for block in as_words(self.blocks)
             if _block_kind(block) not in tool.blocks
         ]
+
+
+def _write_app(command: Command, job: Job) -> Path:
+    """An executable that runs the command, with any further arguments.
+
+    Some releases join a command and split it again by shell rules, and some take only a file's path. The
+    tool also passes on the output with a prefix, and drops what is unread when the command ends.
+    """
+    entry = Entry(argv=command.argv, stdout=str(command.output or ""))
+    # Not a Python shebang, which cannot hold a path with a space. The shell sees only our own paths.
+    start = shlex.join(entry.command(job.tools.python, job.work_dir))
+    (app := job.work_dir / "app").write_text(f'#!/bin/sh\nexec {start} "$@"\n')
+    app.chmod(0o755)
+    return app
 
 
 def _remove_environment(log: Path) -> None:

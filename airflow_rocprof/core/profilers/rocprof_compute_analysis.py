@@ -10,8 +10,8 @@ from urllib.parse import quote_plus
 import msgspec
 
 from airflow_rocprof.core.model.settings import Settings
+from airflow_rocprof.core.process.launcher import Entry
 from airflow_rocprof.core.process.run import run_logged
-from airflow_rocprof.core.process.script import write_script
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profilers.rocprof_compute import Installed, require
 from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
@@ -66,13 +66,10 @@ def analyze(
             argv = [tool.program, "analyze", *flags, "--path", str(copy)]
             run_logged("rocprof-compute", argv, cwd=scratch, env=tools.environment)
             result = scratch / _OUTPUTS[analysis.output_format]
-            if not result.exists() or not (
-                any(result.iterdir()) if result.is_dir() else result.stat().st_size
-            ):
+            if _is_empty(result):
                 raise RocprofError(f"rocprof-compute left no analysis of {workload}. See its output above.")
-            outputs.append(
-                out / (result.with_stem(f"analysis_{number:03}") if workloads[1:] else result).name
-            )
+            stem = f"analysis_{number:03}" if len(workloads) > 1 else "analysis"
+            outputs.append(out / f"{stem}{result.suffix}")
             with staged(outputs[-1]) as draft:
                 shutil.move(result, draft)
     if import_to:  # Last, because an import that is repeated stores its rows again.
@@ -80,6 +77,12 @@ def analyze(
             with scratch_folder(settings.scratch_root) as scratch:
                 _import(tool, _writable_copy(workload, scratch / "workload"), import_to, tools)
     return outputs
+
+
+def _is_empty(path: Path) -> bool:
+    if path.is_dir():
+        return not any(path.iterdir())
+    return not path.exists() or not path.stat().st_size
 
 
 def _writable_copy(workload: Path, copy: Path) -> Path:
@@ -109,22 +112,18 @@ def _import(tool: Installed, workload: Path, target: MongoTarget, tools: Tools) 
     # The tool pastes the login into a URI as it is.
     login, password = quote_plus(target.login), quote_plus(target.password)
     argv = [tool.program, "database", "--import", f"--host={target.host}", f"--username={login}"]
-    argv += [
-        f"--team={target.team}",
-        f"--workload={workload}",
-        *([f"--port={target.port}"] if target.port else []),
-    ]
+    argv += [f"--team={target.team}", f"--workload={workload}"]
+    if target.port:
+        argv.append(f"--port={target.port}")
     # Answer its prompt: every user of the host can read a command line.
     reading, writing = os.pipe()
     with os.fdopen(writing, "w") as pipe:
         print(password, file=pipe)
     with os.fdopen(reading) as answer:
-        script = write_script(workload.with_name("import"), argv, stdin=answer.fileno())
-        secrets = [password, target.password]
         run_logged(
             "rocprof-compute",
-            [str(script)],
-            secrets,
+            Entry(argv=argv, stdin=answer.fileno()).command(tools.python, workload.parent),
+            secrets=[password, target.password],
             cwd=workload.parent,
             env=tools.environment,
             pass_fds=[answer.fileno()],

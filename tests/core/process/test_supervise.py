@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import tracemalloc
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.measure.shard import profile_shard
 from airflow_rocprof.core.model.shard_result import read_result
-from airflow_rocprof.core.process.run import Observer
+from airflow_rocprof.core.process.run import Limits, Observer, capture, run_program
 from tests.gpu_host import ESCAPE, GpuHost, is_gone, wait_for
 
 
@@ -100,3 +101,37 @@ def test_a_flood_of_output_reaches_the_file_but_neither_our_memory_nor_the_log(h
     assert sum(map(len, shown)) < 2_000_000
     assert "the cause" in shown
     assert len(result.log_tail) <= 3000
+
+
+def test_a_secret_is_withheld_where_a_long_line_is_cut():
+    text = 'head -c 65536 /dev/zero | tr "\\0" . | sed "s/....$/open/"; sleep 0.3; echo sesame'
+
+    said = capture(["sh", "-c", text], env=os.environ, secrets=["opensesame"]).text
+
+    assert said.replace("\n", "").lstrip(".") == "(withheld)"
+
+
+def test_below_a_guard_a_silent_program_is_stopped_and_its_output_is_copied_unchanged():
+    chunks = []
+
+    ending = run_program(
+        ["sh", "-c", "printf '1.25\\n1.'; exec sleep 120"],
+        env=os.environ,
+        copy=chunks.append,
+        limits=Limits(silence=0.5),
+        below_guard=True,
+    )
+
+    assert (ending.status, b"".join(chunks)) == (None, b"1.25\n1.")
+
+
+def test_below_a_guard_a_program_can_print_while_it_shuts_down(tmp_path):
+    text = "trap 'sleep 0.3; echo saving; touch saved; exit' TERM; touch ready; while :; do sleep 0.1; done"
+    caller = f"""from airflow_rocprof.core.process.run import os, run_program
+run_program(["sh", "-c", {text!r}], env=os.environ, below_guard=True)
+open("went-on", "w")"""
+
+    stop = Observer(cancelled=(tmp_path / "ready").exists)
+    run_program([sys.executable, "-c", caller], env=os.environ, cwd=tmp_path, observer=stop)
+
+    assert {file.name for file in tmp_path.iterdir()} == {"ready", "saved"}

@@ -68,8 +68,8 @@ def test_imports_without_showing_the_password(node, source, caplog):
     node.behave(mongo_word=PASSWORD)
     caplog.set_level(logging.INFO)
     analyze(source, node.folder / "out", Analysis(), node.settings, target())
-    with pytest.raises(RocprofError, match=r"Unable to connect to mongodb://me:\*\*\*@"):
+    with pytest.raises(RocprofError, match=r"Unable to connect to mongodb://me:\(withheld\)@"):
         analyze(source, node.folder / "out", Analysis(), node.settings, target("wrong one"))
 
-    assert "Imported into mongodb://me:***@mongo.invalid:1234" in caplog.text
+    assert "Imported into mongodb://me:(withheld)@mongo.invalid:1234" in caplog.text
     assert not any("p%40ss" in word for call in node.calls("rocprof-compute") for word in call["argv"])
