@@ -67,6 +67,18 @@ class GpuHost:
         return subprocess.Popen(argv, stderr=subprocess.PIPE, text=True, **popen)
 
 
+class FixedRounds:
+    """A schedule of two builds, with the turns of each round."""
+
+    terms = None
+
+    def __init__(self, *rounds):
+        self._rounds = [*rounds, []]
+
+    def __call__(self, done):
+        return self._rounds[len(done) // 2]
+
+
 def timings_of(shard, folder, times=None):
     """A command that hands back one timing for each shape, or for as many as there are ``times``."""
     shapes = list(read_benchmark(shard).shapes())

@@ -31,6 +31,10 @@ class Rounds:
     shards: int = 1
     of: Subjects | None = None
 
+    @property
+    def terms(self) -> object:
+        return self
+
     def __call__(self, done: Sequence[TurnResult]) -> list[Turn]:
         if not done:
             return self.turns(1, None)

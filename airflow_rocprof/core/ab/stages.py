@@ -63,7 +63,6 @@ def measure_ab(
         builds=told_apart(a, b),
         named_twice=a == b,
         schedule=schedule,
-        terms=schedule,
         reuse=reuse,
     )
 

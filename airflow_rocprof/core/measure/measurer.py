@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Self
+from typing import Protocol, Self
 
 from airflow_rocprof.core.benchmarks import Benchmark
 from airflow_rocprof.core.benchmarks.reading import read_benchmark
@@ -36,8 +36,24 @@ _PROGRESS_COST = 0.02
 _MOST_RETAKES = 2
 _INTRUDER_PATIENCE_SECONDS = 10.0
 
-Schedule = Callable[[Sequence[TurnResult]], Sequence[Turn]]
-"""Given the turns so far, it names the next ones. The run ends when it names none."""
+
+class Schedule(Protocol):
+    @property
+    def terms(self) -> object:
+        """All that decides how far it goes, such as its margin. A result on other terms is not reused."""
+
+    def __call__(self, done: Sequence[TurnResult]) -> Sequence[Turn]:
+        """Given the turns so far, the next ones. The run ends when there are none."""
+
+
+class _Once:
+    terms = None
+
+    def __call__(self, done: Sequence[TurnResult]) -> Sequence[Turn]:
+        return [] if done else [Turn()]
+
+
+ONCE = _Once()
 
 
 class _Stopped(Exception):
@@ -55,7 +71,7 @@ class Compilation:
         build: BuildRecord,
         observer: Observer,
     ) -> None:
-        self.job = job
+        self.workload, self.job = workload, job
         self._parts = workload.compile(benchmark, job, build, self)
         self._ready: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._abandoned = False
@@ -110,10 +126,6 @@ class Compilation:
             self.series.note(Exit(None, f"Compiling failed: {str(error).rstrip('.')}."))
 
 
-def once(done: Sequence[TurnResult]) -> Sequence[Turn]:
-    return [] if done else [Turn()]
-
-
 class Measurer:
     """Turns that are compared share one lease. A single turn lets go whenever it waits for the compiler."""
 
@@ -131,7 +143,7 @@ class Measurer:
 
     def run(self, schedule: Schedule) -> list[TurnResult]:
         with ExitStack() as running:
-            self._compile(running, beforehand=schedule is not once)
+            self._compile(running, beforehand=schedule is not ONCE)
             done: list[TurnResult] = []
             while turns := schedule(done):
                 for turn in turns:
@@ -174,8 +186,10 @@ class Measurer:
         return result
 
     @contextmanager
-    def _watched(self, turn: Turn, benchmark: Benchmark, job: Job) -> Iterator[Callable[[], None]]:
-        """Yields what is to be done several times a second while a workload runs."""
+    def _watched(
+        self, turn: Turn, benchmark: Benchmark, job: Job, series: CommandSeries
+    ) -> Iterator[Callable[[Command], int | None]]:
+        """Yields the way to run a workload's command, while its GPUs and its progress are watched."""
         intruders = Intruders(job.devices, self._setup.settings)
         due = 0.0
 
@@ -189,22 +203,28 @@ class Measurer:
                     self._observer.progress(self._progress(turn, benchmark, job))
                 due = now + max(_PROGRESS_SECONDS, (time.monotonic() - now) / _PROGRESS_COST)
 
-        yield tick
+        def run(command: Command) -> int | None:
+            name, shown = as_text(self._setup.name), shlex.join(without_secrets(command.argv, job.tools))
+            self._observer.echo("stderr", f"Running {name} on {name_devices(job.devices)}: {shown}")
+            return series.run(command, job, tick).status
+
+        yield run
         self.disturbed = self.disturbed or intruders.finish()
 
     def _take(self, turn: Turn) -> TurnResult:
         setup = self._setup
         profiler = setup.profiler if turn.profiled else make_profiler("none", {}, setup.settings)
         job, benchmark = self._jobs.for_turn(turn, profiler), setup.benchmark
-        if self._compilations:
-            job, command, ending = self._run_compiled(turn, job)
+        workload, series = turn.workload(setup), CommandSeries(self._observer)
+        if isinstance(workload, CompilingWorkload):
+            job = self._run_compiled(turn, job, series)
         else:
             self._holder.hold()
             job, benchmark = self._with_subset(turn, self._jobs.leased(job))
-            command = self._announced(turn.workload(setup).launch(benchmark, job), job)
-            with self._watched(turn, benchmark, job) as tick:
-                ending = CommandSeries(self._observer).run(command, job, tick)
-        return collect_turn(setup, turn, benchmark, job, profiler, command, ending)
+            command = workload.launch(benchmark, job)
+            with self._watched(turn, benchmark, job, series) as run:
+                run(command)
+        return collect_turn(setup, turn, benchmark, job, profiler, series)
 
     def _with_subset(self, turn: Turn, job: Job) -> tuple[Job, Benchmark]:
         if turn.shapes is None or not job.shard:
@@ -212,8 +232,8 @@ class Measurer:
         write_subset(self._setup.benchmark, turn.shapes, subset := job.work_dir / job.shard.name)
         return dataclasses.replace(job, shard=subset), read_benchmark(subset)
 
-    def _run_compiled(self, turn: Turn, job: Job) -> tuple[Job, Command, Exit]:
-        compilation, series = self._compilations[turn.build], CommandSeries(self._observer)
+    def _run_compiled(self, turn: Turn, job: Job, series: CommandSeries) -> Job:
+        compilation = self._compilations[turn.build]
         job = dataclasses.replace(job, build_dir=compilation.job.build_dir, shapes=turn.shapes)
         if self._compiled_parts:
             self._holder.hold()
@@ -222,8 +242,8 @@ class Measurer:
             job = self._run_as_compiled(compilation, turn, job, series)
         series.note(compilation.series.ending)
         job.commands[:0] = compilation.job.commands
-        command = next(iter(series.commands + compilation.series.commands), Command([]))
-        return job, command, series.ending
+        series.commands += compilation.series.commands
+        return job
 
     def _run_as_compiled(self, compilation: Compilation, turn: Turn, job: Job, series: CommandSeries) -> Job:
         try:
@@ -244,17 +264,9 @@ class Measurer:
 
     def _run_parts(self, parts: list[int], turn: Turn, job: Job, series: CommandSeries) -> Job:
         job = dataclasses.replace(self._jobs.leased(job), parts=parts)
-        command = self._setup.workload.launch(self._setup.benchmark, job)
-        with self._watched(turn, self._setup.benchmark, job) as tick:
-            series.run(self._announced(command, job), job, tick)
+        with self._watched(turn, self._setup.benchmark, job, series) as run:
+            self._compilations[turn.build].workload.run_parts(self._setup.benchmark, job, run)
         return job
-
-    def _announced(self, command: Command, job: Job) -> Command:
-        shown = shlex.join(without_secrets(command.argv, job.tools))
-        self._observer.echo(
-            "stderr", f"Running {as_text(self._setup.name)} on {name_devices(job.devices)}: {shown}"
-        )
-        return command
 
     def _progress(self, turn: Turn, benchmark: Benchmark, job: Job) -> Progress:
         own, (start, end) = turn.workload(self._setup).progress(benchmark, job), turn.span

@@ -80,7 +80,7 @@ class BuildRecorder:
         )
 
 
-def fingerprint(setup: ShardSetup, builds: Sequence[BuildRecord], terms: object = None) -> str:
+def fingerprint(setup: ShardSetup, builds: Sequence[BuildRecord], terms: object) -> str:
     """Equal for runs that measure the same thing with the same builds, on any card and within any limits."""
     request = setup.request
     what = [request.shard and file_checksum(request.shard), ascii([*request.command, str(request.cwd)])]

@@ -13,7 +13,7 @@ from airflow_rocprof.core.devices.watch import worst_state
 from airflow_rocprof.core.measure import result_folder
 from airflow_rocprof.core.measure.checks import host_problems
 from airflow_rocprof.core.measure.device import DeviceHolder, Jobs
-from airflow_rocprof.core.measure.measurer import Measurer, Schedule, once
+from airflow_rocprof.core.measure.measurer import ONCE, Measurer, Schedule
 from airflow_rocprof.core.measure.provenance import BuildRecorder, fingerprint
 from airflow_rocprof.core.measure.request import ProfileRequest, ShardSetup
 from airflow_rocprof.core.measure.result_folder import deliver
@@ -57,8 +57,7 @@ def profile_shard(
     observer: Observer | None = None,
     builds: Sequence[Build] = (),
     named_twice: bool = False,
-    schedule: Schedule = once,
-    terms: object = None,
+    schedule: Schedule = ONCE,
     reuse: bool = False,
 ) -> ShardResult:
     """Leave a shard result in ``out``. A run that started and failed is a result too, not an exception.
@@ -66,7 +65,6 @@ def profile_shard(
     :param builds: Those that take turns, in place of the request's own.
     :param named_twice: Whether the user gave one build as both of them.
     :param schedule: Says which turns they take.
-    :param terms: All that decides how far the schedule goes, such as its rounds and its margin.
     :param reuse: Return a complete result in ``out`` that has the same fingerprint, and run nothing.
     """
     observer, target = observer or Observer(), store.draft(out)
@@ -74,7 +72,7 @@ def profile_shard(
     problems = host_problems(setup, target)
     recorders = [BuildRecorder(tools) for tools in setup.builds]
     records = [recorder.before for recorder in recorders]
-    asked = fingerprint(setup, records, terms)
+    asked = fingerprint(setup, records, schedule.terms)
     shard_sha256 = file_checksum(request.shard) if request.shard else ""
     has_result = store.exists(join(out, RESULT_FILE))
     earlier = store.fetch(out, only=result_folder.is_evidence) if has_result else target

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import signal
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -42,7 +41,8 @@ from airflow_rocprof.core.model.shard_result import (
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.loaded import fallback
-from airflow_rocprof.core.process.run import Exit, log_tail
+from airflow_rocprof.core.process.run import Exit, how_it_ended, log_tail
+from airflow_rocprof.core.process.supervise import CommandSeries
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profilers.base import Profiler, ProfilerOutput
 from airflow_rocprof.core.rocpd.facts import dispatch_count, kernel_times
@@ -165,12 +165,9 @@ class TurnResult:
         return not (self.missing and all(entry.shape in hopeless for entry in self.missing))
 
     def _how_it_ended(self) -> str:
-        who, status = self.command.speaker or "The command", self.ending.status
-        if not status:
+        if not self.ending.status:
             return self.ending.stop_reason
-        if status < 0:
-            return f"{who} was killed by signal {-status} ({signal.strsignal(-status)})."
-        return f"{who} exited with status {status}."
+        return f"{self.command.speaker or 'The command'} {how_it_ended(self.ending.status)}."
 
     def _missing_shapes(self, ended: str) -> str:
         if not self.missing:
@@ -193,13 +190,7 @@ def _on_gpus(count: int) -> str:
 
 
 def collect_turn(
-    setup: ShardSetup,
-    turn: Turn,
-    benchmark: Benchmark,
-    job: Job,
-    profiler: Profiler,
-    command: Command,
-    ending: Exit,
+    setup: ShardSetup, turn: Turn, benchmark: Benchmark, job: Job, profiler: Profiler, series: CommandSeries
 ) -> TurnResult:
     # Output that cannot be read fails the shard, but does not cost the other evidence.
     try:
@@ -210,7 +201,7 @@ def collect_turn(
         from_profiler = profiler.collect(job)
     except (RocprofError, OSError) as error:
         from_profiler = ProfilerOutput(failure=f"The profiler's output cannot be read: {error}")
-    planned, rows = benchmark.shapes(), from_workload.measurements
+    planned, rows, ending = benchmark.shapes(), from_workload.measurements, series.ending
     if job.shapes is not None:
         planned = {shape: count for shape, count in planned.items() if shape in job.shapes}
         rows = [row for row in rows if row.shape in planned]
@@ -230,7 +221,7 @@ def collect_turn(
         turn=turn,
         shard_name=as_text(setup.name),
         job=job,
-        command=command,
+        command=series.commands[0] if series.commands else Command([]),
         planned=planned,
         command_name=setup.request.command_name,
         fallback=f"{fell_back.cause} {fell_back.fix}" if fell_back else "",

@@ -103,6 +103,7 @@ class Procedure:
     """The ``Schedule`` of a tuning. It serves one run."""
 
     def __init__(self, options: TuneOptions, workload_options: Mapping[str, Any], shards: int = 1) -> None:
+        self.terms = options, shards
         self._tuner, self._options, self._shards = TUNERS[options.tuner], options, shards
         self._searcher = self._tuner.search(workload_options)
         self._verifier = self._tuner.verifier(workload_options)

@@ -77,7 +77,6 @@ def tune_shard(
         dataclasses.replace(build, name=f"{build.name} {name}".strip(), env={**build.env, **variables})
         for name, variables in (("default", {}), ("tuned", tuner.deployment(f"{{out}}/../{tuner.file}")))
     ]
-    schedule = Procedure(options, request.workload_options, shards)
     return profile_shard(
         request,
         out,
@@ -85,8 +84,7 @@ def tune_shard(
         store=store,
         observer=observer,
         builds=builds,
-        schedule=schedule,
-        terms=(options, shards),
+        schedule=Procedure(options, request.workload_options, shards),
         reuse=reuse,
     )
 

@@ -1,6 +1,6 @@
 """The protocol of a workload: it turns a shard into a command, and the command's output into timings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -40,7 +40,7 @@ class WorkloadOutput:
     """The timings come from processes that no profiler wraps, so they are the same without one."""
 
 
-class Workload(Protocol):
+class _Workload(Protocol):
     @property
     def name(self) -> str:
         """Also names its timer in the ``method`` column."""
@@ -54,14 +54,16 @@ class Workload(Protocol):
     def dispatches(self, benchmark: Benchmark) -> int | None:
         """About how many kernels it will launch, which sets a profile's size. None when unknown."""
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
-        """The command to run, with ``job.wrap`` around the part that uses the device."""
-
     def progress(self, benchmark: Benchmark, job: Job) -> Progress:
         """How far the running command has come, by the files that it has written."""
 
     def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
         """Called however the command ended, so that a crash loses no finished timing."""
+
+
+class PlainWorkload(_Workload, Protocol):
+    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+        """The command to run, with ``job.wrap`` around the part that uses the device."""
 
 
 class Supervisor(Protocol):
@@ -75,13 +77,20 @@ class Supervisor(Protocol):
 
 
 @runtime_checkable
-class CompilingWorkload(Workload, Protocol):
-    """Its ``launch`` is called for some ``job.parts`` at a time, and ``collect`` after the last."""
-
+class CompilingWorkload(_Workload, Protocol):
     def compile(
         self, benchmark: Benchmark, job: Job, build: BuildRecord, supervisor: Supervisor
     ) -> Iterator[int]:
         """Compile into ``job.build_dir``, with no lease, and yield each part's number once it can run."""
+
+    def run_parts(self, benchmark: Benchmark, job: Job, run: Callable[[Command], int | None]) -> None:
+        """Run the commands of ``job.parts``. ``collect`` is called after the last parts.
+
+        :param run: Gives a command's status, or None if it was stopped, after which no other may run.
+        """
+
+
+Workload = PlainWorkload | CompilingWorkload
 
 
 class UnsupportedShapeError(Exception):

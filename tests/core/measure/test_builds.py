@@ -14,6 +14,7 @@ from airflow_rocprof.core.model.measurements import read_measurements
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import SetupError
 from airflow_rocprof.core.util.files import file_checksum
+from tests.gpu_host import FixedRounds
 from tests.standins import BIN
 from tests.support import EXAMPLE, cli
 
@@ -131,17 +132,14 @@ def test_builds_take_turns_under_one_lease(node):
     builds = [Build(name=name, path=[own_bench(node, name).parent]) for name in ("old", "new")]
     shard = node.write("list.csv", LIST)
     first, _ = read_benchmark(shard).shapes()
-    rounds = {
-        0: [Turn(0, 1), Turn(1, 1)],
-        2: [Turn(build, 2, frozenset([first]), profiled=False) for build in (1, 0)],
-    }
+    second_round = [Turn(build, 2, frozenset([first]), profiled=False) for build in (1, 0)]
 
     result = profile_shard(
         ProfileRequest(shard=shard),
         node.folder / "ab",
         node.settings,
         builds=builds,
-        schedule=lambda done: rounds.get(len(done), []),
+        schedule=FixedRounds([Turn(0, 1), Turn(1, 1)], second_round),
     )
 
     assert (result.status, result.measured_shapes) == ("complete", 2)

@@ -21,7 +21,7 @@ from airflow_rocprof.core.model.build import Build
 from airflow_rocprof.core.process.run import Observer
 from tests.containers import HOSTS_FILES, bwrap
 from tests.core.workloads.test_tensile import SGEMM, TWO_SIZES, config, group, speeds
-from tests.gpu_host import wait_for
+from tests.gpu_host import FixedRounds, wait_for
 from tests.standins import BIN
 
 ONE_GROUP = [SGEMM, group(TWO_SIZES)]
@@ -147,14 +147,14 @@ def test_builds_that_take_turns_compile_first_and_then_keep_one_lease(node, monk
     monkeypatch.setattr(holding, "lease", lambda *given, **named: leases.append(1) or lease(*given, **named))
     shard = config(node, [SGEMM, group(TWO_SIZES), group([{"Exact": [32, 8, 1, 8]}])])
     undecided = frozenset(list(read_benchmark(shard).shapes())[1:2])
-    rounds = [[Turn(0, 1), Turn(1, 1)], [Turn(1, 2, undecided), Turn(0, 2, undecided)], []]
+    rounds = [[Turn(0, 1), Turn(1, 1)], [Turn(1, 2, undecided), Turn(0, 2, undecided)]]
     node.out = node.folder / "result"
     result = profile_shard(
         ProfileRequest(shard=shard, profiler="none"),
         node.out,
         node.settings,
         builds=[Build(name="a"), Build(name="b", env={"TENSILE_DB": "1"})],
-        schedule=lambda done: rounds[len(done) // 2],
+        schedule=FixedRounds(*rounds),
     )
 
     tools = [json.loads(line)["tool"] for line in (node.folder / "calls.jsonl").read_text().splitlines()]

@@ -16,6 +16,7 @@ from airflow_rocprof.core.benchmarks.yaml_io import dump_yaml
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.process import lookups
 from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.run import how_it_ended
 from airflow_rocprof.core.util.cache import FolderCache
 from airflow_rocprof.core.util.files import checksum
 from airflow_rocprof.core.workloads.base import Supervisor
@@ -168,7 +169,7 @@ class Compiler:
         # Unbuffered, or a long build would look like silence.
         command = self._job.wrap(Command(argv, {"PYTHONUNBUFFERED": "1", **variables}), profiled=False)
         if status := self._supervisor.run(command):
-            raise _Failed(f"exited with status {status}" if status > 0 else f"died of signal {-status}")
+            raise _Failed(how_it_ended(status))
 
     def _fill(self, what: object, folder: Path, make: Callable[[], None]) -> None:
         key = checksum(ascii([self._identity, what]).encode())

@@ -17,7 +17,7 @@ from airflow_rocprof.core.benchmarks.tensile.config import Group, TensileConfig
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.steps import read_journal
+from airflow_rocprof.core.process.run import how_it_ended
 from airflow_rocprof.core.util.csv_table import any_has_rows
 from airflow_rocprof.core.util.errors import RocprofError
 from airflow_rocprof.core.workloads.base import WorkloadOutput
@@ -105,8 +105,13 @@ class GroupRun:
         return self._build_dir / f"group_{self.name}"
 
     @property
-    def journal(self) -> Path:
-        return self.job.work_dir / f"{self.name}.journal"
+    def statuses(self) -> list[int]:
+        """Of the client's commands that have run to their end."""
+        return list(map(int, self._journal.read_text().split())) if self._journal.exists() else []
+
+    def note_status(self, status: int) -> None:
+        with self._journal.open("a") as journal:
+            print(status, file=journal)
 
     def note_not_compiled(self, ending: str) -> None:
         self.output.with_suffix(".failed").write_text(f"Tensile {ending} on {self._where}.")
@@ -165,6 +170,10 @@ class GroupRun:
         return self.job.build_dir
 
     @property
+    def _journal(self) -> Path:
+        return self.job.work_dir / f"{self.name}.journal"
+
+    @property
     def _table(self) -> Path:
         """Where the client writes. It is in the watched folder, so its growth resets the silence timeout."""
         return self.job.out_dir / "unfinished" / f"{self.name}.csv"
@@ -186,8 +195,7 @@ class GroupRun:
         """Give the results Tensile's name and its list of kernels. Unfinished ones stay apart."""
         if not self._table.exists() or not (compiled := CompiledGroup.read(self.output)):
             return []
-        endings = read_journal(self.journal)
-        finished = endings and all(end.status >= 0 for end in endings) and any_has_rows([self._table])
+        finished = self.statuses and min(self.statuses) >= 0 and any_has_rows([self._table])
         folder = self.job.out_dir / DATA_FOLDER if finished else self._table.parent
         folder.mkdir(exist_ok=True)
         stem = f"{self.name}_{stem_for_logic(compiled.stem, self._table)}"
@@ -199,10 +207,10 @@ class GroupRun:
         return [folder / f"{stem}.csv"]
 
     def _failure(self, has_invalid_kernels: bool, exit_on_fails: bool) -> str:
-        for ending in read_journal(self.journal):
+        for status in self.statuses:
             # The client's status also counts the kernels that failed validation, which a sweep may have.
-            if ending.status < 0 or (ending.status and not has_invalid_kernels):
-                return f"Tensile's client {ending} on {self._where}."
-            if ending.status and exit_on_fails:
+            if status < 0 or (status and not has_invalid_kernels):
+                return f"Tensile's client {how_it_ended(status)} on {self._where}."
+            if status and exit_on_fails:
                 return f"Kernels failed validation on {self._where}. ExitOnFails: 0 would allow that."
         return ""

@@ -1,7 +1,7 @@
 """Tensile compiles each group of a shard with no GPU. Then its client runs alone, under the profiler."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -14,7 +14,6 @@ from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.run import Progress
-from airflow_rocprof.core.process.steps import Step, write_steps
 from airflow_rocprof.core.process.tools import SHELL_SPECIALS, Tools, scratch_problems
 from airflow_rocprof.core.util.errors import InputError, Problem
 from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
@@ -53,13 +52,12 @@ class TensileWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         compiler = Compiler(config, job, build, supervisor, as_words(self.extra_args))
         return (run.number for run in _runs(config, job) if compiler.compile(run))
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
-        steps, speaker = [], ""
-        for run in _runs(_config(benchmark), job):
-            for client in run.client_commands() if run.number in job.parts else ():
-                steps.append(Step(client.argv, client.env, str(run.journal)))
-                speaker = client.speaker
-        return Command(write_steps(steps, job.work_dir / "steps.json"), speaker=speaker)
+    def run_parts(self, benchmark: Benchmark, job: Job, run: Callable[[Command], int | None]) -> None:
+        for group in _runs(_config(benchmark), job):
+            for client in group.client_commands() if group.number in job.parts else ():
+                if (status := run(client)) is None:
+                    return
+                group.note_status(status)
 
     def progress(self, benchmark: Benchmark, job: Job) -> Progress:
         timed = {shape for run in _runs(_config(benchmark), job) for shape in run.timed_shapes()}
@@ -78,7 +76,7 @@ class TensileWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             versions=Tensile.of(job.tools).versions,
             failure=failure,
             not_compiled=any(part.not_compiled for part in outputs),
-            harmless_status=not failure and all(run.journal.exists() for run in _runs(config, job)),
+            harmless_status=not failure and all(run.statuses for run in _runs(config, job)),
         )
 
 
