@@ -285,7 +285,7 @@ def test_a_dead_writers_claim_runs_out(store, workspace, monkeypatch):
     assert list_names(ROOT) == []
 
 
-def test_an_error_names_the_stores_file_and_not_its_copy(workspace, tmp_path):
+def test_an_error_names_the_stores_file_and_not_its_copy(store, workspace, tmp_path):
     (damaged := tmp_path / "plan.json").write_text("{")
     uri = workspace.publish(damaged, f"{ROOT}/a b/plan.json")
 

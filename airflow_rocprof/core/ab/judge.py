@@ -26,9 +26,8 @@ from airflow_rocprof.core.ab.whole import Parts, judge_overall, judge_span, of_c
 from airflow_rocprof.core.judging.causes import what_changed
 from airflow_rocprof.core.judging.kernels import of_kernels, replacement_text, replacements
 from airflow_rocprof.core.judging.noise import rounded_ns
-from airflow_rocprof.core.judging.parts import name_parts
 from airflow_rocprof.core.judging.replay import describe_shapes
-from airflow_rocprof.core.judging.whole import with_wholes
+from airflow_rocprof.core.judging.whole import name_parts, with_wholes
 from airflow_rocprof.core.model.comparisons import AbResult, Pairing
 from airflow_rocprof.core.model.measurements import KernelTime
 from airflow_rocprof.core.model.shard_result import ShardResult
@@ -59,6 +58,7 @@ def compare_paired(timings: AbTimings, criteria: Criteria) -> AbResult:
     results = {name: replace(result, builds=[]) for name, result in timings.results.items()}
     verdicts = [_verdict(pair, decision, results) for pair, decision in chosen]
     for entry in verdicts:
+        entry.disturbed = entry.subject in timings.disturbed_subjects
         if old := replaced.get(series_of(entry)):
             entry.causes = (replacement_text(old, series_of(entry)),)
             if entry.verdict != "regressed":

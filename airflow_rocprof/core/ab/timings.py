@@ -46,6 +46,7 @@ class AbTimings:
     of: Subjects = "shapes"
     failed_shards: Collection[str] = ()
     disturbed: list[str] = field(default_factory=list)
+    disturbed_subjects: Collection[Subject] = ()
     unlisted: Sequence[str] = ()
 
     @classmethod
@@ -62,6 +63,7 @@ class AbTimings:
             of=run.of,
             failed_shards=run.failed_shards,
             disturbed=run.disturbances(),
+            disturbed_subjects=run.disturbed_subjects(),
             unlisted=run.unlisted,
         )
 
@@ -164,6 +166,7 @@ def open_two(store: Store, a: Location, b: Location, of: Subjects | None = None)
         of=first.of,
         failed_shards={*first.failed_shards, *second.failed_shards},
         disturbed=first.disturbances() + second.disturbances(),
+        disturbed_subjects=first.disturbed_subjects() | second.disturbed_subjects(),
         unlisted=second.unlisted or first.unlisted,
     )
 

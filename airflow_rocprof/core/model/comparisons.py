@@ -15,7 +15,6 @@ from airflow_rocprof.core.model.verdicts import (
     Verdict,
     WholeVerdict,
     interval_text,
-    stored_verdicts,
 )
 from airflow_rocprof.core.util.documents import Document, convert_stored
 from airflow_rocprof.core.util.locations import local_path, name_of
@@ -68,7 +67,8 @@ class Comparison(Document, Generic[V], kw_only=True):
         return convert_stored(fields, kind)
 
     def stored(self) -> object:
-        fields = msgspec.structs.asdict(self) | {"verdicts": stored_verdicts(self.verdicts)}
+        verdicts = [msgspec.structs.replace(entry, subject=entry.subject.stored()) for entry in self.verdicts]
+        fields = msgspec.structs.asdict(self) | {"verdicts": verdicts}
         of_other_questions = {"paired": None, "tuning": None, "first_night": False, "package": ""}
         return fields | {name: empty for name, empty in of_other_questions.items() if name not in fields}
 
@@ -86,12 +86,18 @@ class Comparison(Document, Generic[V], kw_only=True):
     @property
     def is_objectionable(self) -> bool:
         """Whether the timings fail the run. Missing shapes and failed shards are not counted here."""
-        # A slowdown beside another process proves nothing.
-        return self.fails_strictly or (self.is_slower and not self.disturbed)
+        return self.fails_strictly or self.is_proved_slower
 
     @property
     def is_slower(self) -> bool:
         return bool(self.slower_wholes()) or any(entry.fails for entry in self.verdicts)
+
+    @property
+    def is_proved_slower(self) -> bool:
+        """A slowdown beside another process proves nothing, and the whole has such times in it."""
+        if self.disturbed:
+            return any(entry.fails and not entry.disturbed for entry in self.verdicts)
+        return self.is_slower
 
     @property
     def lacks_baseline(self) -> bool:
@@ -197,7 +203,7 @@ class Comparison(Document, Generic[V], kw_only=True):
         counts = self.counts()
         if self.disturbed and self.outcome == "undecided":
             return "Another process used the GPU"
-        if failing := sum(entry.fails for entry in self.verdicts):
+        if failing := sum(entry.fails and not entry.disturbed for entry in self.verdicts):
             return self._title_of_regressions(failing)
         if slower := self.slower_wholes():
             what = "time from the first kernel to the last" if slower[0].of == "span" else "overall time"
@@ -246,8 +252,9 @@ class Comparison(Document, Generic[V], kw_only=True):
         return printable_line(f"Undecided. {' '.join(self.doubts())}") if self.outcome == "undecided" else ""
 
     def other_notes(self) -> list[str]:
-        """The notes that the alert does not give."""
-        return [printable_line(note) for note in self.notes if note not in self.uncompared_reasons]
+        """Those that neither the alert nor ``undecided_text`` gives."""
+        notes = [*self.disturbed, *self.notes] if self.outcome == "failed" else self.notes
+        return [printable_line(note) for note in notes if note not in self.uncompared_reasons]
 
     def advice(self) -> str:
         """What to do next, if there is a usual step."""
@@ -312,7 +319,7 @@ class NightResult(Comparison[NightVerdict], kw_only=True):
         return [entry for entry in self.ranked("noisy") if entry.is_machine_slower]
 
     def advice(self) -> str:
-        if not self.package or not self.is_slower or self.disturbed:
+        if not self.package or not self.is_slower or self.disturbed:  # Spoiled times are not to be accepted.
             return ""
         ways = []
         if local_path(self.package):

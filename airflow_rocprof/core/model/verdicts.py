@@ -1,13 +1,12 @@
 """The verdicts on one subject and on the whole run, and the criteria that the user may set."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from airflow_rocprof.core.model.subjects import Subject, Subjects, with_label
 from airflow_rocprof.core.util.errors import InputError
@@ -22,7 +21,7 @@ DEFAULT_MIN_OVERALL_CHANGE = 0.02
 DEFAULT_WINDOW = 20
 _DEFAULT_MIN_SHARES = {"shapes": 0.0, "kernels": 0.01}
 _LONGEST_WINDOW = 365
-_UNITS = (("s", 1e9), ("ms", 1e6), ("\N{MICRO SIGN}s", 1e3))
+_UNITS = (("ns", 1.0), ("\N{MICRO SIGN}s", 1e3), ("ms", 1e6), ("s", 1e9))
 
 
 class NightLabel(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -72,8 +71,14 @@ def interval_text(low: float | None, high: float | None) -> str:
 
 
 def duration_text(ns: float) -> str:
-    unit, scale = next((each for each in _UNITS if abs(ns) >= each[1]), ("ns", 1))
-    return f"{ns / scale:,.{0 if scale == 1 else 2}f} {unit}"
+    """Three digits in the unit that fits, or hours and minutes."""
+    if ns <= 0:
+        return f"-{duration_text(-ns)}" if ns else "0"
+    if ns < 99.95e9:
+        unit, size = next((unit, size) for unit, size in _UNITS if ns < 999.5 * size)
+        return f"{ns / size:#.3g}".rstrip(".") + f" {unit}"
+    minutes, rest = divmod(round(ns / 1e9), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
 class WholeVerdict(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -148,6 +153,8 @@ class SubjectVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False)
     """Where a profile counted the calls: their time together, and that and their number in the baseline."""
     minor: bool = False
     """True for a regression that loses less than ``min_share`` of the whole time. It does not fail."""
+    disturbed: bool = False
+    """True if it was timed beside another process, so that a slowdown proves nothing."""
     label: str = ""
     """What the benchmark calls the shape, such as ``qkv``."""
     run: BenchRun | None = None
@@ -202,7 +209,8 @@ class SubjectVerdict(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False)
         if self.change is None:
             return printable_line("; ".join((self.labelled(), *self.causes, *self.totals())))
         change = f"{self.labelled()}: {self.change:+.1%} ({', '.join(self.evidence())})"
-        phrases = (change, self.loss(), *self.explanation(), *self.totals(), self.since())
+        beside = "timed beside another process" if self.disturbed else ""
+        phrases = (change, self.loss(), beside, *self.explanation(), *self.totals(), self.since())
         return printable_line("; ".join(filter(None, phrases)))
 
 
@@ -287,10 +295,6 @@ class AbVerdict(SubjectVerdict, kw_only=True):
     def evidence(self) -> list[str]:
         phrases = (interval_text(self.low, self.high), count_of(self.rounds, "round"))
         return list(filter(None, (*phrases, self.needs and f"needs {self.needs}")))
-
-
-def stored_verdicts(verdicts: Iterable[SubjectVerdict]) -> list[SubjectVerdict]:
-    return [replace(entry, subject=entry.subject.stored()) for entry in verdicts]
 
 
 def is_standing(entry: SubjectVerdict | None) -> bool:

@@ -3,14 +3,12 @@
 Times are logarithms, and NaN is no time.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from statistics import median_low
-from typing import Self
 
+import msgspec
 import numpy as np
 
 from airflow_rocprof.core.judging.causes import what_changed, what_stayed
@@ -20,7 +18,7 @@ from airflow_rocprof.core.model.comparisons import NightResult
 from airflow_rocprof.core.model.subjects import Subjects
 from airflow_rocprof.core.model.timings import CommandTime, Series, series_of
 from airflow_rocprof.core.model.verdicts import Criteria, NightLabel, NightVerdict, WholeVerdict
-from airflow_rocprof.core.nightly.rules import Findings, Past, Recorded, Rules
+from airflow_rocprof.core.nightly.rules import Findings, Past, Rules
 from airflow_rocprof.core.nightly.whole import (
     Reading,
     Whole,
@@ -36,8 +34,7 @@ _SMALLEST_PEER_GROUP = 64
 _MOST_PEER_GROUPS = 4
 
 
-@dataclass(frozen=True)
-class Onset:
+class Onset(msgspec.Struct, frozen=True):
     """The fields of a verdict that pass from one regressed night to the next."""
 
     last_good: NightLabel | None
@@ -47,22 +44,9 @@ class Onset:
     unchanged: tuple[str, ...] = ()
     worsened_in: NightLabel | None = None
 
-    @classmethod
-    def stored_in(cls, entry: NightVerdict) -> Self | None:
-        if not entry.first_bad:
-            return None
-        return cls(
-            entry.last_good,
-            entry.first_bad,
-            entry.slow_nights,
-            entry.causes,
-            entry.unchanged,
-            entry.worsened_in,
-        )
-
     def store_in(self, entry: NightVerdict) -> None:
-        entry.last_good, entry.first_bad, entry.slow_nights = self.last_good, self.first_bad, self.slow_nights
-        entry.causes, entry.unchanged, entry.worsened_in = self.causes, self.unchanged, self.worsened_in
+        for name, value in msgspec.structs.asdict(self).items():
+            setattr(entry, name, value)
 
 
 def find_onset(series: Series, night: Run, earlier: Iterable[Run], normal_ns: float) -> Onset:
@@ -142,7 +126,7 @@ class Baseline:
     def onset_of(self, series: Series, night: Run, normal_ns: float) -> Onset:
         """When a series began to be slow, given that it has regressed in the next night, ``night``."""
         if standing := self.onsets.get(series):
-            return dataclasses.replace(standing, slow_nights=standing.slow_nights + 1)
+            return msgspec.structs.replace(standing, slow_nights=standing.slow_nights + 1)
         if old := self.replaced.get(series):
             return Onset(next(self.nights_of(old)).label, night.label, 1, (replacement_text(old, series),))
         return find_onset(series, night, self.nights_of(series), normal_ns)
@@ -221,8 +205,8 @@ class Baseline:
                 drift[row] = math.nan if entry.drift is None else entry.drift
                 slower[row], faster[row] = entry.verdict == "regressed", entry.verdict == "improved"
         slower &= np.expm1(times - level) >= self._criteria.min_change
-        recorded = Recorded(level, times - np.log1p(drift), nights, slower, faster)
-        found, outdated = self._past.recall(times, recorded, self._criteria.min_change)
+        found = Findings(level, times - np.log1p(drift), nights, slower, faster)
+        outdated = self._past.recall(times, found, self._criteria.min_change)
         if outdated.any():
             anew = get_rules().judge(times)
             found.slower[outdated], found.level[outdated] = anew.slower[outdated], anew.level[outdated]
@@ -235,8 +219,10 @@ class Baseline:
             series = self._series[row]
             entry = (night.outliers or {}).get(series)
             # A stored onset may date from before an acceptance. Then it is found anew.
-            stored = Onset.stored_in(entry) if entry and not self._past.was_accepted[row] else None
-            self.onsets[series] = stored or self.onset_of(series, night, math.exp(level[row]))
+            if entry and entry.first_bad and not self._past.was_accepted[row]:
+                self.onsets[series] = msgspec.convert(entry, Onset, from_attributes=True)
+            else:
+                self.onsets[series] = self.onset_of(series, night, math.exp(level[row]))
 
     def _peers(self) -> Iterator[Indices]:
         """Series of one setup that take about as long: short kernels are the noisier ones."""

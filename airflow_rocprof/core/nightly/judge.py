@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import median
 
 from airflow_rocprof.core.judging.kernels import of_kernels
-from airflow_rocprof.core.judging.parts import name_parts
 from airflow_rocprof.core.judging.replay import describe_night
-from airflow_rocprof.core.judging.whole import with_wholes
+from airflow_rocprof.core.judging.whole import name_parts, with_wholes
 from airflow_rocprof.core.model.comparisons import NightResult
 from airflow_rocprof.core.model.measurements import Timing
 from airflow_rocprof.core.model.subjects import Kernel
@@ -85,7 +84,9 @@ def _compare(
     is_compared = current.of == "kernels" and verdicts.overall
     uncompared = [] if is_compared else _uncompared_series(current, history, judged)
     why = list(_reasons(uncompared, history, judged))
-    entries = list(verdicts.entries.values())
+    entries, disturbed = list(verdicts.entries.values()), current.disturbed_subjects()
+    for entry in entries:  # A second measurement counts only if it had the GPU to itself.
+        entry.disturbed = entry.subject in disturbed and entry.recheck != "confirmed"
     comparison = NightResult(
         verdicts=entries,
         notes=[*why, *([card] if card else []), *history.notes, *_caveats(verdicts, current.of)],

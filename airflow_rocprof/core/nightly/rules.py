@@ -6,7 +6,6 @@ Times are logarithms. A table has a row for each series and its newest night las
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -44,22 +43,20 @@ class Findings:
     """The normal time that each series was held against."""
     anchor: Floats
     """The fixed point for slow drifts."""
+    nights: Indices
+    """How many nights that level rests on."""
     slower: Flags
     faster: Flags
+
+
+@dataclass(frozen=True)
+class Judgement(Findings):
+    """What the rules say besides."""
+
     unconfirmed: Flags
     """Beyond the noise tonight, but not far enough for a single night."""
     standing: Flags
     """Slower, as last night, and not beyond the noise when held against the last two nights."""
-
-
-class Recorded(NamedTuple):
-    """A night's stored verdicts."""
-
-    level: Floats
-    anchor: Floats
-    nights: Indices
-    slower: Flags
-    faster: Flags
 
 
 class Past:
@@ -108,18 +105,17 @@ class Past:
             table[row] = table[old_row] + shift
         self.steps[row] = self.steps[old_row]
 
-    def recall(self, times: Floats, recorded: Recorded, min_change: float) -> tuple[Findings, Flags]:
-        """The findings of stored verdicts, and which of them an acceptance has outdated since."""
-        differs = np.abs(self.level() - recorded.level) > min_change / 2
+    def recall(self, times: Floats, stored: Findings, min_change: float) -> Flags:
+        """Take in a night's stored verdicts. Returns which of them an acceptance has outdated since."""
+        differs = np.abs(self.level() - stored.level) > min_change / 2
         # A verdict stands in for the good nights before it that were not read, or are deleted.
-        lacks_nights = (recorded.slower | np.isnan(times)) & (count_known(self.good_times) < recorded.nights)
+        lacks_nights = (stored.slower | np.isnan(times)) & (count_known(self.good_times) < stored.nights)
         has_moved = np.isfinite(self.held) & differs
-        for row in np.flatnonzero((lacks_nights | has_moved) & (recorded.nights > 0) & ~self.was_accepted):
-            self.good_times[row, -recorded.nights[row] :] = recorded.level[row]
-        anchor = np.where(self.was_accepted, self.anchor, recorded.anchor)
-        neither = np.zeros_like(differs)
-        found = Findings(recorded.level, anchor, recorded.slower, recorded.faster, neither, neither)
-        return found, recorded.slower & self.was_accepted & differs
+        for row in np.flatnonzero((lacks_nights | has_moved) & (stored.nights > 0) & ~self.was_accepted):
+            self.good_times[row, -stored.nights[row] :] = stored.level[row]
+        stored.anchor[self.was_accepted] = self.anchor[self.was_accepted]
+        outdated: Flags = stored.slower & self.was_accepted & differs
+        return outdated
 
 
 class Rules:
@@ -154,7 +150,7 @@ class Rules:
         """The change of one night that noise exceeds with the probability ``alpha``."""
         return self.noise.critical_value(alpha) * _baseline_uncertainty(self.nights)
 
-    def judge(self, times: Floats, *, measured_twice: bool = False) -> Findings:
+    def judge(self, times: Floats, *, measured_twice: bool = False) -> Judgement:
         """``measured_twice`` says that these are the better times of two, and so no spikes."""
         past, least, earlier = self._past, math.log1p(self.min_change), NIGHTS_IN_A_ROW - 1
         changes, was_slower = times - self.level, np.isfinite(past.held)
@@ -176,11 +172,12 @@ class Rules:
 
         slower = at_once | stands | in_a_row | drifted
         worsened = times - np.fmax.reduce(past.times[:, -2:], axis=1) > self.threshold
-        return Findings(
+        return Judgement(
             level=np.select(
                 [at_once | stands, in_a_row, drifted], [self.level, earlier_level, anchor], self.level
             ),
             anchor=anchor,
+            nights=self.nights,
             slower=slower,
             faster=(-changes > self.threshold) & (-np.expm1(changes) >= self.min_change) & ~slower,
             unconfirmed=(changes > self.threshold) & ~slower,

@@ -13,7 +13,7 @@ import numpy as np
 from airflow_rocprof.core.judging.noise import Flags, Floats, log_normal_prior, rounded_ns
 from airflow_rocprof.core.model.timings import CommandTime
 from airflow_rocprof.core.model.verdicts import Criteria, Verdict, WholeVerdict
-from airflow_rocprof.core.nightly.rules import Findings, Past, Recorded, Rules
+from airflow_rocprof.core.nightly.rules import Findings, Past, Rules
 
 _PRIORS = {
     "shapes": log_normal_prior(0.015, 0.5),
@@ -85,14 +85,14 @@ class Whole:
 
     def _recall(self, stored: WholeVerdict, times: Floats) -> Findings | None:
         """None if an acceptance has outdated the verdict."""
-        recorded = Recorded(
+        found = Findings(
             level=times - math.log1p(stored.change),
             anchor=times - math.log1p(math.nan if stored.drift is None else stored.drift),
             nights=np.array([stored.nights]),
             slower=np.array([stored.verdict == "regressed"]),
             faster=np.array([stored.verdict == "improved"]),
         )
-        found, outdated = self._past.recall(times, recorded, self._min_change)
+        outdated = self._past.recall(times, found, self._min_change)
         return None if outdated[0] else found
 
     def _rules(self, reading: Reading, floor: float) -> Rules:

@@ -228,6 +228,7 @@ def as_junit(comparison: AnyComparison) -> str:
         add_case(name, whole.name, slower if whole.verdict == "regressed" else None, str(whole))
     for entry in comparison.verdicts:
         setup, shape = printable_line(str(series_of(entry).setup)), printable_line(str(entry.subject))
+        slower = "skipped" if entry.disturbed else "failure"
         result = slower if entry.fails else _JUNIT_TAGS.get(entry.verdict)
         add_case(setup, shape, result, f"{entry.verdict}: {entry}")
     SubElement(suite, "system-out").text = comparison.message()

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from itertools import accumulate, pairwise, zip_longest
 
 from airflow_rocprof.core.model.subjects import Subject
+from airflow_rocprof.core.model.verdicts import duration_text
 
 NOTHING = "\N{EN DASH}"
 
 _LISTED_VALUES = 6
-_UNITS = (("ns", 1.0), ("\N{MICRO SIGN}s", 1e3), ("ms", 1e6), ("s", 1e9))
 
 _WORD = re.compile(r"[\W_]{0,2}[^\W_]{1,16}|.", re.DOTALL)
 # Tensile's macro tile, Composable Kernel's block tile, and any other.
@@ -25,16 +25,7 @@ _Words = tuple[str, ...]
 
 
 def nanoseconds(ns: float | None) -> str:
-    """Three digits in the unit that fits, or hours and minutes."""
-    if ns is None:
-        return NOTHING
-    if ns == 0:
-        return "0"
-    if ns < 99.95e9:
-        unit, size = next((unit, size) for unit, size in _UNITS if ns < 999.5 * size)
-        return f"{ns / size:#.3g}".rstrip(".") + f" {unit}"
-    minutes, rest = divmod(round(ns / 1e9), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    return NOTHING if ns is None else duration_text(ns)
 
 
 def seconds(value: float | None) -> str:

@@ -288,11 +288,13 @@ def fetch_history(
     *,
     own: Location,
     may_be_absent: bool = True,
+    may_be_copied: bool = True,
 ) -> History:
     """The nights in ``baseline`` that a run is held against.
 
     :param own: The run's package, which need not exist yet. The later packages beside it are left out.
     :param may_be_absent: As for ``find_sources``.
+    :param may_be_copied: Whether a later task may copy the run into a ``baseline`` that is still empty.
     """
     if current.took_turns:
         raise InputError(f"{own} is an A/B of two builds, which a history cannot judge. Use --paired.")
@@ -312,8 +314,17 @@ def fetch_history(
         # These timings are the normal now, so the same comparison turns green.
         timings = {series: current.timings[series] for series in accepted}
         history.nights.append(dataclasses.replace(current, timings=timings, comparison=None))
-    # A later task may copy this run into a history that is still empty. A strict check takes no such risk.
-    may_join = joins or (may_be_absent and not past and not criteria.strict)
+    # A strict check does not count on a copy, and a run with earlier packages beside it is not the first.
+    may_join = joins or (
+        may_be_absent
+        and may_be_copied
+        and not (
+            past or criteria.strict or earlier_packages(store, parent_of(itself.location), itself.location)
+        )
+    )
+    if not (may_join or sources):
+        places = ", ".join(sorted(named))
+        history.notes.append(f"The baseline {places} holds no night, and this run is not stored in it.")
     return dataclasses.replace(
         history,
         notes=[*current.unlisted, *current.notes, *history.notes],

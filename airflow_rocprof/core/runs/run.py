@@ -42,7 +42,7 @@ from airflow_rocprof.core.runs.sources import Source, source_at
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import file_checksum
-from airflow_rocprof.core.util.locations import Location, name_of
+from airflow_rocprof.core.util.locations import Location, location_of, name_of
 from airflow_rocprof.core.util.store import Store
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,12 @@ class Run:
         """A sentence for each shard whose timings were taken beside another process."""
         return [f"Shard {name}: {each.disturbed}" for name, each in self.shards.items() if each.disturbed]
 
+    def disturbed_subjects(self) -> set[Subject]:
+        """Those that such a shard timed, even if another shard has the time that stands for them."""
+        shards = {name for name, result in self.shards.items() if result.disturbed}
+        rows = (self.rows or self.timings.values()) if shards else ()
+        return {row.subject for row in rows if row.shard in shards}
+
     def without_spoiled_times(self) -> "Run":
         """Without those that a slower machine or another process spoiled, unless they were accepted."""
         spoiled = {series for series, entry in (self.outliers or {}).items() if entry.is_machine_slower}
@@ -153,10 +159,7 @@ def open_run(
 def read_source(source: Source, of: Subjects | None = None) -> Run:
     """Open one night of a history, with its acceptance."""
     path = source.fetch()
-    try:
-        run = _read_path(path, of).named(path.name)
-    except InputError as error:  # Its message must name the store's file, and not our copy.
-        raise InputError(str(error).replace(str(path), source.location)) from error
+    run = _read_path(path, of).named(path.name)
     try:
         acceptance = acceptance_of(path)
     except InputError as error:
@@ -183,11 +186,11 @@ def open_rechecks(store: Store, folder: Location, of: Subjects = "shapes") -> li
 def _read_path(path: Path, of: Subjects | None) -> Run:
     if path.suffix == _DATABASE_SUFFIX and not path.is_dir():
         if of == "shapes":
-            raise InputError(f"{path} is a database, which has kernels and no shapes.")
+            raise InputError(f"{location_of(path)} is a database, which has kernels and no shapes.")
         return _of_kernels(Run(timings={}), kernel_times([path]))
     if not path.is_dir():
         if of == "kernels":
-            raise InputError(f"{path} has no kernels. Give a package, or a rocpd database.")
+            raise InputError(f"{location_of(path)} has no kernels. Give a package, or a rocpd database.")
         return _of_shapes(read_measurements(path), [], None)
     if (path / MANIFEST_FILE).exists():
         manifest = read_manifest(path)
@@ -195,7 +198,7 @@ def _read_path(path: Path, of: Subjects | None) -> Run:
         return read_package(path, manifest, of)
     if results := [*path.glob(RESULT_FILE)] or sorted(path.glob(f"*/{RESULT_FILE}")):
         return _read_results([result.parent for result in results], None, of)
-    raise InputError(f"{path} is not a package with measurements: it has no {MANIFEST_FILE}.")
+    raise InputError(f"{location_of(path)} is not a package with measurements: it has no {MANIFEST_FILE}.")
 
 
 def read_package(folder: Path, manifest: Manifest, of: Subjects | None = None) -> Run:
@@ -318,7 +321,8 @@ def _stored_kernels(folder: Path, databases: Sequence[str]) -> list[KernelTime]:
         return read_kernel_file(folder)
     if absent := [name for name in databases if not (folder / name).exists()]:
         raise InputError(
-            f"{folder} has no {KERNELS_FILE}, and its database {absent[0]} is gone or not on a local disk."
+            f"{location_of(folder)} has no {KERNELS_FILE}, "
+            f"and its database {absent[0]} is gone or not on a local disk."
         )
     return kernel_times([folder / name for name in databases])
 
@@ -328,6 +332,6 @@ def _check_file(package: Path, name: str, manifest: Manifest) -> None:
     if name not in manifest.checksums:
         return
     if not file.exists():
-        raise InputError(f"{file} is gone, though the manifest lists it.")
+        raise InputError(f"{location_of(file)} is gone, though the manifest lists it.")
     if file_checksum(file) != manifest.checksums[name]:
-        raise InputError(f"{file} is damaged: it differs from the manifest's checksum.")
+        raise InputError(f"{location_of(file)} is damaged: it differs from the manifest's checksum.")

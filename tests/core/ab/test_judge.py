@@ -8,7 +8,7 @@ from airflow_rocprof.core.ab.timings import AbTimings
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.verdicts import Criteria
-from tests.nights import shard_result
+from tests.nights import night, shard_result
 from tests.two_builds import shapes_of, simulate
 
 SHAPES = shapes_of(12)
@@ -159,3 +159,19 @@ def test_one_build_on_both_sides_passes_only_if_it_was_named_twice(named_twice, 
     timings = AbTimings(a=rows([100] * 5), b=rows([100] * 5), build_a=a, build_b=b, results=results)
 
     assert compare_paired(timings, Criteria()).outcome == outcome
+
+
+@pytest.mark.parametrize(("busy", "outcome"), [("slow", "undecided"), ("same", "failed")])
+def test_a_disturbed_shard_excuses_only_its_own_shapes(busy, outcome):
+    steady = np.array([100, 101, 100, 99] * 2)
+    timings = [
+        *rows(steady, shard="slow", build="A"),
+        *rows(steady * 1.5, shard="slow", build="B"),
+        *rows(steady, SHAPES[1], shard="same", build="A"),
+        *rows(steady, SHAPES[1], shard="same", build="B"),
+    ]
+    run = night(timings, shard_result(busy, disturbed="Process 7 used the GPU."), rows=timings)
+
+    both = AbTimings.of_run(run, [BuildRecord(name="A"), BuildRecord(name="B")])
+
+    assert compare_paired(both, Criteria()).outcome == outcome

@@ -38,14 +38,14 @@ def test_a_collective_that_is_slower_on_every_rank_is_named(tmp_path):
     comparison = judge_night(night(tmp_path, "b", transfer_ns=300 * MS), night(tmp_path, "a"), Criteria())
 
     assert verdicts(comparison) == {GEMM: "unchanged", ALL_REDUCE: "regressed"}
-    assert comparison.overall.causes == ("collectives grew, 500.00 ms -> 1.50 s",)
+    assert comparison.overall.causes == ("collectives grew, 500 ms -> 1.50 s",)
 
 
 def test_longer_pauses_are_named_for_the_span(tmp_path):
     comparison = judge_night(night(tmp_path, "b", pause_ns=510 * MS), night(tmp_path, "a"), Criteria())
 
     assert (comparison.overall.verdict, comparison.overall.causes) == ("unchanged", ())
-    assert comparison.span.causes == ("idle time grew, 40.00 ms -> 2.04 s",)
+    assert comparison.span.causes == ("idle time grew, 40.0 ms -> 2.04 s",)
 
 
 def test_a_longer_copy_is_not_taken_for_idle_time(tmp_path):
@@ -57,7 +57,7 @@ def test_a_longer_copy_is_not_taken_for_idle_time(tmp_path):
 
     comparison = judge_night(tmp_path / "b.db", tmp_path / "a.db", Criteria())
 
-    assert comparison.span.causes == ("copies grew, 100.00 ms -> 3.00 s",)
+    assert comparison.span.causes == ("copies grew, 100 ms -> 3.00 s",)
 
 
 def test_a_standing_slowdown_is_held_against_a_good_night(tmp_path):

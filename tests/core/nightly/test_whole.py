@@ -149,3 +149,17 @@ def test_timings_beside_another_process_are_undecided_and_no_baseline(factor):
     assert comparison.outcome == "undecided"
     assert "Process 7 used the GPU. Measure again on an idle GPU." in comparison.message()
     assert (after.verdicts[0].nights, after.overall.nights) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("slow", "again", "outcome"), [(0, False, "undecided"), (0, True, "failed"), (11, False, "failed")]
+)
+def test_a_disturbed_shard_excuses_only_its_own_shapes(slow, again, outcome):
+    timings = rows({slow: 2})[:6] + rows({slow: 2}, shard="gemms_01")[6:]
+    tonight = night(timings, shard_result(disturbed="Process 7 used the GPU."), shard_result("gemms_01"))
+    rechecks = [night(rows({slow: 2}, seed=9))] if again else []
+
+    comparison = compare(tonight, History(nights([{}] * 3)), Criteria(), rechecks)
+
+    assert (comparison.outcome, places(comparison, "regressed")) == (outcome, [slow])
+    assert comparison.message().count("Process 7 used the GPU.") == 1

@@ -11,13 +11,25 @@ from airflow_rocprof.core.model.comparisons import AbResult, Pairing
 from airflow_rocprof.core.model.measurements import write_measurements
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.subjects import Shape
+from airflow_rocprof.core.model.verdicts import Criteria
+from airflow_rocprof.core.nightly.stages import judge_night
 from airflow_rocprof.core.report.history.trends import Selection, read_trends
 from airflow_rocprof.core.runs.accepting import accept
 from airflow_rocprof.core.runs.run import read_source
 from airflow_rocprof.core.runs.sources import source_at
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
-from tests.nights import SHAPES, START, Nightly, compare_files, places, rows, write_package, write_result
+from tests.nights import (
+    SHAPES,
+    START,
+    Nightly,
+    compare_files,
+    package_name,
+    places,
+    rows,
+    write_package,
+    write_result,
+)
 from tests.support import cli
 
 SLOW = {0: 1.3, 1: 1.3}
@@ -183,3 +195,14 @@ def test_a_shape_is_accepted_by_its_types_names_or_codes(tmp_path, words):
 
     assert str(wide) == "bf16 TN m=64 n=8 batch=1 k=8 [dest_type=f32]"
     assert read_source(source_at(LOCAL, night)).accepted_subjects == {wide}
+
+
+def test_a_mistyped_baseline_is_no_first_night_for_a_run_that_has_a_past(tmp_path):
+    first = write_package(tmp_path / "gemms" / package_name(0), rows())
+    assert judge_night(first, tmp_path / "not_yet", Criteria()).passed
+
+    second = write_package(tmp_path / "gemms" / package_name(1), rows({0: 2}), day=1)
+    comparison = judge_night(second, tmp_path / "gems", Criteria())
+
+    assert comparison.outcome == "undecided"
+    assert f"The baseline {tmp_path / 'gems'} holds no night" in comparison.message()
