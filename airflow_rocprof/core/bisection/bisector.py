@@ -40,6 +40,7 @@ from airflow_rocprof.core.util.terminal import printable_line
 
 log = logging.getLogger(__name__)
 
+_CANCELLED = "The bisection was cancelled."
 _DESCRIPTION = "build.yaml"
 _PLACEHOLDER = re.compile(r"\{revision\}|\{out\}")
 
@@ -76,75 +77,6 @@ class BisectOptions:
             raise InputError("A bisection needs at least two builds: a fast one first, and a slow one last.")
 
 
-class Builds:
-    """By their places. ``folder`` gets each revision's files, and ``logs`` what its command printed."""
-
-    def __init__(
-        self, options: BisectOptions, tools: Tools, observer: Observer, *, cwd: Path, folder: Path, logs: Path
-    ) -> None:
-        self._options, self._tools, self._observer = options, tools, observer
-        self._cwd, self._folder, self._logs = cwd, folder, logs
-        self._ready = dict(enumerate(map(as_build, options.builds)))
-        names = [build.name for build in self._ready.values()] or [
-            without_logins(str(each)) for each in options.revisions
-        ]
-        self.names = [
-            name if name and names.count(name) == 1 else f"{name} #{place + 1}".strip()
-            for place, name in enumerate(names)
-        ]
-
-    def at(self, place: int) -> Build:
-        if place not in self._ready:
-            self._ready[place] = self._build(place)
-        return dataclasses.replace(self._ready[place], name=self.names[place])
-
-    def _build(self, place: int) -> Build:
-        revision, out = str(self._options.revisions[place]), self._folder / f"{place:03}"
-        out.mkdir()
-        values = {"{revision}": revision, "{out}": str(out)}
-        argv = [
-            _PLACEHOLDER.sub(lambda found: values[found[0]], str(word))
-            for word in self._options.build_command
-        ]
-        log_file = self._logs / f"{place:03}.log"
-        log.info("Building %s.", printable_line(self.names[place]))
-        if failure := self._run(argv, log_file):
-            last_words = log_tail(log_file).rpartition("\n")[2]
-            raise UnusableBuildError(place, f"Its build command {failure}. {last_words}".strip())
-        build = _build_in(out)
-        return dataclasses.replace(build, labels={"revision": without_logins(revision), **build.labels})
-
-    def _run(self, argv: list[str], log_file: Path) -> str:
-        """How the command failed. Empty if it did not."""
-        limit = self._options.build_timeout
-        log_file.parent.mkdir(parents=True, exist_ok=True)
-        with log_file.open("wb", buffering=0) as output:
-            ending = run_program(
-                argv,
-                env=self._tools.environment,
-                cwd=self._cwd,
-                write=lambda stream, data: output.write(data),
-                secrets=secrets_in(argv, self._tools.environment),
-                limits=Limits(timeout=limit),
-                observer=self._observer,
-            )
-        if ending.cancelled:
-            raise RocprofError("The bisection was cancelled.")
-        if ending.status is None:
-            return f"passed its time limit of {limit:g} s"
-        return f"exited with status {ending.status}" if ending.status else ""
-
-
-def _build_in(folder: Path) -> Build:
-    if (folder / _DESCRIPTION).is_file():
-        return read_build(folder / _DESCRIPTION)
-    programs = [folder / "bin"] if (folder / "bin").is_dir() else []
-    libraries = [str(folder / name) for name in ("lib", "lib64") if any(folder.glob(f"{name}/*.so*"))]
-    if not programs and not libraries:
-        raise InputError(f"The build command succeeded, but left no bin, lib or {_DESCRIPTION} in {{out}}.")
-    return Build(path=programs, env={"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {})
-
-
 @dataclass(kw_only=True)
 class Bisector:
     options: BisectOptions
@@ -160,26 +92,25 @@ class Bisector:
         """The answer, and the new folder in ``out`` that holds it with every A/B's result and build log."""
         self._folder = join(out, f"bisection-{run_key(datetime.now(UTC), secrets.token_hex())}")
         self._parts, self._suspects = _read_parts(benchmark, self.request, self.store)
+        self._builds = dict(enumerate(map(as_build, self.options.builds)))
+        revisions = [without_logins(str(revision)) for revision in self.options.revisions]
+        self._names = _numbered_if_alike([build.name for build in self._builds.values()] or revisions)
         self._numbers = itertools.count(1)
-        logs = self.store.draft(join(self._folder, "builds"))
+        self._logs = self.store.draft(join(self._folder, "builds"))
         with scratch_folder(self.settings.scratch_root) as self._scratch:
-            tools, cwd = (
-                Tools.of(self.settings, env=self.request.env),
-                Path(self.request.cwd or self._scratch),
-            )
-            self._builds = Builds(
-                self.options, tools, self.observer, cwd=cwd, folder=self._scratch, logs=logs
-            )
             try:
-                bisection = Search(self._builds.names, self._compare).run()
+                bisection = Search(self._names, self._compare).run()
             finally:
-                if logs.exists():
-                    self.store.publish(logs, join(self._folder, "builds"))
+                if self._logs.exists():
+                    self.store.publish(self._logs, join(self._folder, "builds"))
         publish_document(bisection, join(self._folder, BISECTION_FILE), self.store)
         return bisection, absolute(self._folder)
 
     def _compare(self, a: int, b: int, shapes: frozenset[Subject] | None) -> AbResult:
-        builds = [self._builds.at(place) for place in (a, b)]
+        for place in (a, b):
+            if place not in self._builds:
+                self._builds[place] = self._build_revision(place)
+        builds = [dataclasses.replace(self._builds[place], name=self._names[place]) for place in (a, b)]
         shards = self._write_shards(shapes or self._suspects)
         results = join(self._folder, f"{next(self._numbers):02}_build{a + 1}_build{b + 1}")
         for shard in shards:
@@ -198,7 +129,7 @@ class Bisector:
                 observer=self.observer,
             )
             if self.observer.cancelled():
-                raise RocprofError("The bisection was cancelled.")
+                raise RocprofError(_CANCELLED)
             # The ends may lack some shapes, which then are no suspects. Any later A/B needs all of its own.
             only_lacks_some = shapes is None and result.missing and result.measured_shapes
             if result.status == "failed" and not only_lacks_some:
@@ -206,6 +137,35 @@ class Bisector:
             # A slowdown on one model says nothing of another.
             self.request = dataclasses.replace(self.request, device_model=result.device.model)
         return judge_ab(results, self.criteria, store=self.store)
+
+    def _build_revision(self, place: int) -> Build:
+        revision, out = str(self.options.revisions[place]), self._scratch / f"{place:03}"
+        values = {"{revision}": revision, "{out}": str(out)}
+        words = map(str, self.options.build_command)
+        argv = [_PLACEHOLDER.sub(lambda found: values[found[0]], word) for word in words]
+        environment = Tools.of(self.settings, env=self.request.env).environment
+        log_file, limit = self._logs / f"{place:03}.log", self.options.build_timeout
+        out.mkdir()
+        self._logs.mkdir(parents=True, exist_ok=True)
+        log.info("Building %s.", printable_line(self._names[place]))
+        with log_file.open("wb", buffering=0) as output:
+            ending = run_program(
+                argv,
+                env=environment,
+                cwd=Path(self.request.cwd or self._scratch),
+                write=lambda stream, data: output.write(data),
+                secrets=secrets_in(argv, environment),
+                limits=Limits(timeout=limit),
+                observer=self.observer,
+            )
+        if ending.cancelled:
+            raise RocprofError(_CANCELLED)
+        if (status := ending.status) != 0:
+            how = f"exited with status {status}" if status else f"passed its time limit of {limit:g} s"
+            last_line = log_tail(log_file).rpartition("\n")[2]
+            raise UnusableBuildError(place, f"Its build command {how}. {last_line}".strip())
+        build = _build_in(out)
+        return dataclasses.replace(build, labels={"revision": without_logins(revision), **build.labels})
 
     def _check(self, request: ProfileRequest, builds: list[Build], places: tuple[int, int]) -> None:
         """What only one of two builds lacks is that build's fault. What both lack is the host's."""
@@ -223,10 +183,27 @@ class Bisector:
         return shards
 
 
+def _numbered_if_alike(names: list[str]) -> list[str]:
+    return [
+        name if name and names.count(name) == 1 else f"{name} #{number}".strip()
+        for number, name in enumerate(names, 1)
+    ]
+
+
+def _build_in(folder: Path) -> Build:
+    if (folder / _DESCRIPTION).is_file():
+        return read_build(folder / _DESCRIPTION)
+    programs = [folder / "bin"] if (folder / "bin").is_dir() else []
+    libraries = [str(folder / name) for name in ("lib", "lib64") if any(folder.glob(f"{name}/*.so*"))]
+    if not programs and not libraries:
+        raise InputError(f"The build command succeeded, but left no bin, lib or {_DESCRIPTION} in {{out}}.")
+    return Build(path=programs, env={"LD_LIBRARY_PATH": ":".join(libraries)} if libraries else {})
+
+
 def _read_parts(
     benchmark: Inputs, request: ProfileRequest, store: Store
 ) -> tuple[list[Benchmark], frozenset[Subject]]:
-    """What to cut shards from, and the shapes to start with. Those of a package are its losers."""
+    """What to cut shards from, and the shapes to start with. Of a package, those that got slower."""
     files = [
         store.fetch(file, only=lambda name: not name.endswith(".db")) for file in find_files(benchmark, store)
     ]

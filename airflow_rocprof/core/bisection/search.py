@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -17,6 +17,7 @@ from airflow_rocprof.core.util.terminal import printable
 
 log = logging.getLogger(__name__)
 
+Outcome = Literal["found", "several_steps", "not_reproduced", "not_confirmed"]
 Compare = Callable[[int, int, frozenset[Subject] | None], AbResult]
 """An A/B of two builds on some shapes, or on all. It raises ``UnusableBuildError``."""
 _Slower = Mapping[Subject, float]
@@ -51,7 +52,7 @@ class Slowdown(msgspec.Struct, kw_only=True):
 
 class Bisection(Document, kw_only=True):
     format_version: int = 1
-    outcome: Literal["found", "several_steps", "not_reproduced", "not_confirmed"]
+    outcome: Outcome
     last_good: str | None = None
     first_bad: str | None = None
     """Both are those of the first step."""
@@ -93,22 +94,29 @@ class Search:
 
     def run(self) -> Bisection:
         first, last, ends = self._compare_ends()
-        notes = [alert] if (alert := ends.alert()) else []
-        if not (slower := _slower_shapes(ends)):
+        slower = _slower_shapes(ends)
+        steps, notes = self._find_steps(first, last, slower)
+        outcome: Outcome = "several_steps" if notes or steps[1:] else "found"
+        if not slower:
+            outcome = "not_reproduced"
             notes.append(
                 f"The slowdown cannot be reproduced: {self._names[last]} was not found to be slower than "
                 f"{self._names[first]}. {ends.headline()}"
             )
-            return self._result("not_reproduced", [], notes)
-        steps, unexplained = self._find_steps(first, last, slower)
-        if not steps:
-            return self._result("not_confirmed", steps, notes + unexplained)
-        return self._result(
-            "several_steps" if unexplained or steps[1:] else "found", steps, notes + unexplained
+        elif not steps:
+            outcome = "not_confirmed"
+        return Bisection(
+            outcome=outcome,
+            last_good=steps[0].last_good if steps else None,
+            first_bad=steps[0].first_bad if steps else None,
+            steps=steps,
+            skipped={self._names[place]: reason for place, reason in sorted(self._skipped.items())},
+            comparisons=self._comparisons,
+            notes=list(filter(None, [ends.alert(), *notes])),
         )
 
     def _find_steps(self, first: int, last: int, slower: _Slower) -> tuple[list[Slowdown], list[str]]:
-        """The steps in order, and a sentence on each span that is slower for no step that was found."""
+        """The steps in order, and a sentence for each range of builds whose slowdown no step explains."""
         steps: dict[int, Slowdown] = {}
         spans, unexplained = [(first, last, slower)], []
         while spans:
@@ -150,7 +158,7 @@ class Search:
         return None
 
     def _narrow(self, first: int, last: int, slower: _Slower) -> tuple[int, int]:
-        """Each build is held against the first, so that small steps add up and are not each passed over."""
+        """A binary search. Each build is compared with the first, so that small steps add up."""
         good, bad = first, last
         while between := self._usable(good, bad):
             if first in self._skipped:  # It failed on the way. The confirmation checks its successor.
@@ -175,17 +183,6 @@ class Search:
         self._latest[a, b] = comparison
         log.info("%s against %s. %s", self._names[b], self._names[a], comparison.headline())
         return comparison
-
-    def _result(self, outcome: Any, steps: list[Slowdown], notes: list[str]) -> Bisection:
-        return Bisection(
-            outcome=outcome,
-            last_good=steps[0].last_good if steps else None,
-            first_bad=steps[0].first_bad if steps else None,
-            steps=steps,
-            skipped={self._names[place]: reason for place, reason in sorted(self._skipped.items())},
-            comparisons=self._comparisons,
-            notes=notes,
-        )
 
 
 def _slower_shapes(comparison: AbResult | None) -> _Slower:
