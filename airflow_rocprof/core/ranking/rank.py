@@ -1,6 +1,5 @@
 """Order shapes by the time that would be won if each reached its device's roofline."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,11 +11,12 @@ from airflow_rocprof.core.model.comparisons import TuningResult
 from airflow_rocprof.core.model.datatypes import type_name
 from airflow_rocprof.core.model.measurements import KernelTime, Measurement, Timing
 from airflow_rocprof.core.model.subjects import Subject, with_label
-from airflow_rocprof.core.model.timings import Series, series_of
+from airflow_rocprof.core.model.timings import series_of
 from airflow_rocprof.core.ranking.roofline import KNOWN_DEVICES, Demand, Peaks, RankOptions, demand_of
 from airflow_rocprof.core.runs.run import read_source
 from airflow_rocprof.core.runs.sources import source_at
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.core.util.store import Store
 
@@ -137,9 +137,8 @@ def rank(timings: Iterable[Timing], options: RankOptions | None = None) -> Ranki
             kernels.append(Ranked(timing, share))
         else:
             demand = demand_of(timing.shape)
-            shapes.append(
-                RankedShape(timing, share, demand, _roof(demand, peaks[timing.device_model], options))
-            )
+            roof = _roof(demand, peaks[timing.device_model], options)
+            shapes.append(RankedShape(timing, share, demand, roof))
     if kernels:
         kernels.sort(key=lambda each: (-each.share, each.timing.subject))
         return Ranking([], kernels, peaks, ["Kernels have no roofline, and are ranked by share of time."])
@@ -201,9 +200,11 @@ def rank_run(store: Store, location: Location, options: RankOptions) -> Ranking:
     elif run.took_turns:
         notes.append("This is an A/B. Each shape has the time of the build that ran it faster.")
     if run.of == "shapes" and source.fetch().is_file():
-        counts = _call_counts(run.rows)
+        # A user's CSV may list a shape for each of its callers.
+        counts = grouped((series_of(row), row.call_count) for row in run.rows if row.call_count is not None)
         timings = [
-            replace(each, call_count=sum(set(counts[series_of(each)])) or each.call_count) for each in timings
+            replace(each, call_count=sum(set(counts.get(series_of(each), ()))) or each.call_count)
+            for each in timings
         ]
         if several := sum(len(found) > 1 for found in counts.values()):
             notes.append(
@@ -215,12 +216,3 @@ def rank_run(store: Store, location: Location, options: RankOptions) -> Ranking:
     ranking = rank(timings, options)
     ranking.notes.extend(notes)
     return ranking
-
-
-def _call_counts(rows: Iterable[Timing]) -> defaultdict[Series, list[int]]:
-    """A user's CSV may list a shape for each of its callers."""
-    counts = defaultdict(list)
-    for row in rows:
-        if row.call_count is not None:
-            counts[series_of(row)].append(row.call_count)
-    return counts

@@ -59,70 +59,59 @@ class Peaks:
         return self.tflops.get(code) or self.tflops.get(_SAME_RATE.get(code, code))
 
 
-@dataclass(frozen=True)
-class _Card:
-    peaks: Peaks
+class _Card(NamedTuple):
+    name: str
     compute_units: int
-    pci_ids: tuple[str, ...]
+    pci_ids: str
     """With those of its virtual functions."""
-
-
-_MEASURED_BY_AMD = (
-    "AMD's max-achievable FLOPs for 16 and 8-bit floats, TraceLens's for fp64, else its data sheet"
-)
-_GFX942 = {"s": 163, "d": 81, "i8": 2600}
-_MI300X = {"h": 654, "b": 708, "f8": 1273, **_GFX942}
-_MI325X = {"h": 794, "b": 843, "f8": 1519, **_GFX942}
-_MI355X = {"h": 1686, "b": 1686, "f8": 3567, "f6": 4574, "f4": 5663, "s": 137, "d": 68}
-_MI210 = {"h": 181, "b": 181, "i8": 181, "s": 45.3, "d": 45.3}
+    gbps: float
+    tflops: Mapping[str, float]
+    source: str
 
 
 def _scaled(tflops: Mapping[str, float], factor: float) -> dict[str, float]:
     return {code: rate * factor for code, rate in tflops.items()}
 
 
-def _card(name: str, units: int, ids: str, gbps: float, tflops: Mapping[str, float], source: str) -> _Card:
-    return _Card(Peaks(name=name, gbps=gbps, tflops=tflops, source=source), units, tuple(ids.split()))
-
+_GFX942 = {"s": 163, "d": 81, "i8": 2600}
+_MI300X = {"h": 654, "b": 708, "f8": 1273, **_GFX942}
+_MI325X = {"h": 794, "b": 843, "f8": 1519, **_GFX942}
+_MI355X = {"h": 1686, "b": 1686, "f8": 3567, "f6": 4574, "f4": 5663, "s": 137, "d": 68}
+_MI210 = {"h": 181, "b": 181, "i8": 181, "s": 45.3, "d": 45.3}
+_MI300A = _scaled(_MI300X, 228 / 304) | {"d": 122.6}
+_MI350X = _scaled(_MI355X, 2.2 / 2.4)
 
 _ONE_DIE = "AMD's data sheet, for one of the card's two dies"
+_MEASURED = "AMD's max-achievable FLOPs for 16 and 8-bit floats, TraceLens's for fp64, else its data sheet"
+_FEWER_UNITS = "the MI300X's rates, for 228 of its 304 compute units, and AMD's data sheet for fp64"
+_LOWER_CLOCK = "the MI355X's achievable rates, at 2.2 of its 2.4 GHz"
 # docs/reference/rank.md names the sources, and says which of their figures are left out, and why.
 _CARDS = (
-    _card("MI210", 104, "0x740f 0x7410", 1638, _MI210, "AMD's data sheet"),
-    _card("MI250X", 110, "0x7408 0x740c", 1638, _scaled(_MI210, 110 / 104), _ONE_DIE),
-    _card("MI250", 104, "0x740c", 1638, _MI210, _ONE_DIE),
-    _card(
-        "MI300A",
-        228,
-        "0x74a0 0x74b4",
-        5300,
-        _scaled(_MI300X, 228 / 304) | {"d": 122.6},
-        "the MI300X's rates, for 228 of its 304 compute units, and AMD's data sheet for fp64",
-    ),
-    _card("MI300X", 304, "0x74a1 0x74b5 0x74a9 0x74bd", 5300, _MI300X, _MEASURED_BY_AMD),
-    _card("MI325X", 304, "0x74a5 0x74b9", 6000, _MI325X, _MEASURED_BY_AMD),
-    _card(
-        "MI350X",
-        256,
-        "0x75a0 0x75b0",
-        8000,
-        _scaled(_MI355X, 2.2 / 2.4),
-        "the MI355X's achievable rates, at 2.2 of its 2.4 GHz",
-    ),
-    _card("MI355X", 256, "0x75a3 0x75b3", 8000, _MI355X, "the achievable rates in AMD's TraceLens"),
+    _Card("MI210", 104, "0x740f 0x7410", 1638, _MI210, "AMD's data sheet"),
+    _Card("MI250X", 110, "0x7408 0x740c", 1638, _scaled(_MI210, 110 / 104), _ONE_DIE),
+    _Card("MI250", 104, "0x740c", 1638, _MI210, _ONE_DIE),
+    _Card("MI300A", 228, "0x74a0 0x74b4", 5300, _MI300A, _FEWER_UNITS),
+    _Card("MI300X", 304, "0x74a1 0x74b5 0x74a9 0x74bd", 5300, _MI300X, _MEASURED),
+    _Card("MI325X", 304, "0x74a5 0x74b9", 6000, _MI325X, _MEASURED),
+    _Card("MI350X", 256, "0x75a0 0x75b0", 8000, _MI350X, _LOWER_CLOCK),
+    _Card("MI355X", 256, "0x75a3 0x75b3", 8000, _MI355X, "the achievable rates in AMD's TraceLens"),
 )
-KNOWN_DEVICES = ", ".join(card.peaks.name for card in _CARDS)
+KNOWN_DEVICES = ", ".join(card.name for card in _CARDS)
 _PARTITIONS = {"dpx": 2, "qpx": 4, "cpx": 8}
 
 
 def published_peaks(device_model: str) -> Peaks | None:
     """For a model such as ``gfx942 38CU 0x74a1`` or ``AMD Instinct MI300X``. A partition gets its share."""
     words = re.findall(r"[a-z0-9]+", device_model.lower())
-    if not (cards := [card for card in _CARDS if {card.peaks.name.lower(), *card.pci_ids} & set(words)]):
+    if not (cards := [card for card in _CARDS if {card.name.lower(), *card.pci_ids.split()} & set(words)]):
         return None
     # The MI250 and the MI250X share an id.
     card = min(cards, key=lambda card: abs(card.compute_units - _compute_units(card, words)))
-    return _share_of(card, _compute_units(card, words))
+    units = _compute_units(card, words)
+    share = min(1, units / card.compute_units)
+    name = f"{units} of the {card.compute_units} compute units of an {card.name}" if share < 1 else card.name
+    # The partitions of a card work at the same time, so they share its bandwidth as well.
+    return Peaks(name=name, gbps=card.gbps * share, tflops=_scaled(card.tflops, share), source=card.source)
 
 
 def _compute_units(card: _Card, words: list[str]) -> int:
@@ -132,19 +121,6 @@ def _compute_units(card: _Card, words: list[str]) -> int:
         if word in _PARTITIONS:
             return card.compute_units // _PARTITIONS[word]
     return card.compute_units
-
-
-def _share_of(card: _Card, units: int) -> Peaks:
-    """The partitions of a card work at the same time, so they share its bandwidth as well."""
-    whole, share = card.peaks, units / card.compute_units
-    if share >= 1:
-        return whole
-    return replace(
-        whole,
-        name=f"{units} of the {card.compute_units} compute units of an {whole.name}",
-        gbps=whole.gbps and whole.gbps * share,
-        tflops=_scaled(whole.tflops, share),
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,9 +150,8 @@ class RankOptions:
 
     def peaks_of(self, device_model: str) -> Peaks:
         """The published peaks, with the user's in their place. They are empty if there are neither."""
-        peaks = published_peaks(self.device or device_model) or Peaks(
-            name=device_model or "an unnamed device"
-        )
+        unknown = Peaks(name=device_model or "an unnamed device")
+        peaks = published_peaks(self.device or device_model) or unknown
         if not (self.peak_tflops or self.peak_gbps):
             return peaks
         return replace(
