@@ -1,7 +1,6 @@
 """Any program of the user's."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
@@ -15,6 +14,7 @@ from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.run import Progress
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.util.errors import InputError, Problem
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.workloads.base import WorkloadOutput
 
 _PLACEHOLDER = re.compile(r"\{shard\}|\{out\}")
@@ -70,7 +70,5 @@ class BareArguments(CommandWorkload, frozen=True):
 
 def _unambiguous_shapes(planned: Iterable[Shape]) -> dict[Shape, Shape]:
     """The planned shape that a row without a ``problem_key`` must mean, where there is only one."""
-    alike: defaultdict[Shape, list[Shape]] = defaultdict(list)
-    for shape in planned:
-        alike[replace(shape, problem_key="")].append(shape)
+    alike = grouped((replace(shape, problem_key=""), shape) for shape in planned)
     return {bare: shapes[0] for bare, shapes in alike.items() if len(shapes) == 1}

@@ -20,7 +20,7 @@ from airflow_rocprof.core.rocpd.write import Dispatch, write_database
 from airflow_rocprof.core.util.errors import Problem
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError, WorkloadOutput
 
-LIBRARIES = {"cpu": "numpy", "gpu": "torch"}
+_LIBRARIES = {"cpu": "numpy", "gpu": "torch"}
 
 # NumPy has no BLAS for half precision: it would convert each element to single, a hundred times slower.
 _BLAS_TYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
@@ -66,8 +66,7 @@ def _refuse_other_problems(shape: Shape, details: ShapeDetails, kind: DeviceKind
     elif not details.is_plain:
         cause = f"more than a plain product, and this one has {format_key(details.features)}"
     elif types := _other_types(shape, details):
-        named = {name: type_name(code) for name, code in types.items()}
-        cause = f"the type {type_name(shape.data_type)} with {format_key(named)}"
+        cause = f"the type {type_name(shape.data_type)} with {format_key(types)}"
     else:
         return
     raise UnsupportedShapeError(f"gemm cannot compute {cause}.")
@@ -75,7 +74,8 @@ def _refuse_other_problems(shape: Shape, details: ShapeDetails, kind: DeviceKind
 
 def _other_types(shape: Shape, details: ShapeDetails) -> dict[str, str]:
     usual = ShapeDetails.of(replace(shape, problem_key=""))
-    return {name: code for name in TYPE_NAMES if (code := getattr(details, name)) != getattr(usual, name)}
+    codes = {name: getattr(details, name) for name in TYPE_NAMES}
+    return {name: type_name(code) for name, code in codes.items() if code != getattr(usual, name)}
 
 
 def _layout(shape: Shape, details: ShapeDetails, matrix: str, transposed: int = 0) -> list[list[int]]:
@@ -99,13 +99,6 @@ class _Line(msgspec.Struct):
     error: str = ""
 
 
-class _Launch(msgspec.Struct):
-    """The part of the request that ``collect`` needs."""
-
-    refused: list[tuple[Shape, str]]
-    own_database: bool
-
-
 class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     repeats: Annotated[int, msgspec.Meta(ge=1)] = 5
     seconds: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 2.0
@@ -127,18 +120,22 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             "element_bytes": element_bytes(shape.data_type),
         }
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
-        return self.command(benchmark, job, {})
-
-    def command(self, benchmark: Benchmark, job: Job, variables: dict[str, str]) -> Command:
-        gemms, refused = [], []
+    def _describe_all(self, benchmark: Benchmark, job: Job) -> tuple[list[dict[str, Any]], dict[Shape, str]]:
+        """The entries of the request, and why each other shape has none."""
+        gemms, refused = [], {}
         for shape in benchmark.shapes():
             try:
                 gemms.append(self.describe(shape, job.device))
             except UnsupportedShapeError as error:
-                refused.append((shape, str(error)))
+                refused[shape] = str(error)
+        return gemms, refused
+
+    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+        return self.command(benchmark, job, {})
+
+    def command(self, benchmark: Benchmark, job: Job, variables: dict[str, str]) -> Command:
+        gemms, _ = self._describe_all(benchmark, job)
         request = {"kind": job.device.kind, "gemms": gemms, "repeats": self.repeats, "seconds": self.seconds}
-        request |= msgspec.structs.asdict(_Launch(refused, own_database=not job.profiler))
         (job.work_dir / _REQUEST).write_bytes(msgspec.json.encode(request))
         files = job.reachable(_PROGRAM), job.work_dir / _REQUEST, job.out_dir / _TIMINGS
         # Unlike -P, the variable does no harm to an image's older Python.
@@ -149,23 +146,21 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return Progress.of(len(_read_lines(job.out_dir / _TIMINGS)[1:]), len(benchmark.shapes()))
 
     def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
-        launch = msgspec.json.decode((job.work_dir / _REQUEST).read_bytes(), type=_Launch)
+        _, refused = self._describe_all(benchmark, job)
         process, *lines = _read_lines(job.out_dir / _TIMINGS) or [_Line()]
-        output = WorkloadOutput(refused=dict(launch.refused), versions=process.versions)
+        output = WorkloadOutput(refused=refused, versions=process.versions)
         dispatches = []
         for line in lines:
             assert line.shape
-            kernel = f"{LIBRARIES[job.device.kind]} gemm {line.shape.coded()}"
+            kernel = f"{_LIBRARIES[job.device.kind]} gemm {line.shape.coded()}"
             if line.error:
                 output.reasons[line.shape] = line.error
+            row = Measurement(line.shape, 0, kernel, solution=line.solution, validated=line.validated)
             for start, ns in line.timings:
                 if is_valid_time(ns):
-                    row = Measurement(
-                        line.shape, ns, kernel, solution=line.solution, validated=line.validated
-                    )
-                    output.measurements.append(row)
+                    output.measurements.append(replace(row, ns=ns))
                     dispatches.append(Dispatch(kernel, start, start + ns))
-        if launch.own_database and dispatches:
+        if dispatches and not job.profiler:
             output.databases.append(database := job.out_dir / "gemm_results.db")
             write_database(database, dispatches, job.device, pid=process.pid, command=self.name)
         return output

@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from airflow_rocprof.core.model.measurements import is_valid_time
 from airflow_rocprof.core.model.problem_key import ShapeDetails
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.util.errors import RocprofError
+from airflow_rocprof.core.util.grouping import grouped
 
 _NOT_A_KERNEL = re.compile(r"GFlops(PerCU)?|Size[I-Z]|LD[A-E]|Total\w+|TilesPerCu|Winner\w+|")
 _FAILED_VALIDATION = -1
@@ -111,9 +112,7 @@ def rows_by_shape(group: Group, rows: Iterable[Row]) -> dict[Shape, list[Row]]:
         pairs = [(sizes[row.index % len(sizes)].shape, row) for row in rows]
     else:
         pairs = _match_dimensions(sizes, group.kind.rank, rows)
-    found = defaultdict(list)
-    for shape, row in pairs:
-        found[shape].append(row)
+    found = grouped(pairs)
     if group.is_one_launch and list(found) == [sizes[0].shape]:
         # All sizes are one launch, which is listed under the first.
         return {size.shape: found[sizes[0].shape] for size in sizes}
@@ -121,9 +120,7 @@ def rows_by_shape(group: Group, rows: Iterable[Row]) -> dict[Shape, list[Row]]:
 
 
 def _match_dimensions(sizes: list[Size], rank: int, rows: Iterable[Row]) -> list[tuple[Shape, Row]]:
-    by_dimensions = defaultdict(list)
-    for size in sizes:
-        by_dimensions[size.values[:rank]].append(size.shape)
+    by_dimensions = grouped((size.values[:rank], size.shape) for size in sizes)
     turns: Counter[tuple[Shape, ...]] = Counter()
     by_index: dict[tuple[int, tuple[int, ...]], Shape] = {}
     pairs = []
