@@ -1,4 +1,4 @@
-"""A benchmark of any format as lots of sizes with their costs, and which of them go into which shard."""
+"""Which sizes go into which shard. A benchmark of any format first becomes a list of ``Lot``s."""
 
 import itertools
 import logging
@@ -36,7 +36,7 @@ class Lot:
     seconds: Sequence[float]
     """For each size, on one kernel."""
     units: Sequence[range]
-    """The runs of sizes that cannot be parted."""
+    """Ranges of sizes that must stay in one shard."""
     group: Group | None = None
     kernels: Kernels | None = None
     """None if each size runs on one kernel that needs no compiling."""
@@ -84,10 +84,8 @@ def runs_one_kernel(options: SplitOptions) -> bool:
 
 
 def find_lots(benchmark: Benchmark, estimator: Estimator, options: SplitOptions) -> list[Lot]:
-    is_list = isinstance(benchmark, GemmList)
-    by_default = is_list and not options.workload and not options.single_kernel
     program = options.workload
-    if by_default:
+    if isinstance(benchmark, GemmList) and not program and not options.single_kernel:
         program = "rocblas-bench" if benchmark.format == "rocblas" else "hipblaslt-bench"
     startup = pace.measured_startup(estimator.results, program) if program in pace.USUAL_STARTUP else None
 
