@@ -24,7 +24,7 @@ ACTIVATIONS = (
 )
 SCALAR_SCALE, VECTOR_SCALE, BLOCK_SCALE = 1, 2, 3
 
-# A shape says these in its own words, or they tell how to run a call and not what it computes.
+# These go into the shape in another form, or they tell how to run a call and not what it computes.
 _NOT_FEATURES = frozenset(
     (
         *("function", "rocblas_function", "M", "N", "K", "batch_count", "transA", "transB", "alpha"),

@@ -4,8 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,8 +18,9 @@ from airflow_rocprof.core.benchmarks.calls import (
     features_of_call,
     layout_of_call,
 )
-from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, LABEL, Call, CallTally, GemmList, plain_call
-from airflow_rocprof.core.benchmarks.options import NOT_UTF8, STRAY_BYTE, Assumptions
+from airflow_rocprof.core.benchmarks.gemm_list import CALL_COUNT, LABEL, Call, GemmList, plain_call
+from airflow_rocprof.core.benchmarks.limits import NOT_UTF8, STRAY_BYTE
+from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.model.datatypes import (
     code_of_inputs,
     element_bytes,
@@ -38,15 +38,7 @@ from airflow_rocprof.core.model.problem_key import (
     unusual_types,
 )
 from airflow_rocprof.core.model.subjects import Shape, known_type, shape_of_row, whole_number
-from airflow_rocprof.core.util.csv_table import (
-    Meaning,
-    RowError,
-    Table,
-    cell_value,
-    header_delimiter,
-    is_escaped_formula,
-)
-from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.csv_table import RowError, Schema, Table, cell_value, is_escaped_formula
 
 SIZES = ("m", "n", "k")
 _OTHER_TYPES = ("b_type", "c_type", "dest_type", "compute_type")
@@ -135,7 +127,7 @@ ABOUT_BLAS_OPERANDS = (
 )
 """Columns that only a BLAS call has: in a linear layer, A and B would be the other way round."""
 
-_REQUIRED = Shape.__struct_fields__
+_SHAPE_COLUMNS = Shape.__struct_fields__
 _SETTING = re.compile(r"\w+=[^\s=\x00-\x1f]*")
 
 
@@ -226,44 +218,7 @@ def _epilogue(text: str) -> dict[str, Any]:
     return dict(fields)
 
 
-class LabelColumn:
-    """A table's column ``label``, or else its column ``layer``."""
-
-    def __init__(self, table: Table) -> None:
-        names = [plain_name(name) for name in table.header]
-        self.place = next((names.index(name) for name in (LABEL, "layer") if name in names), None)
-        self.unused = [
-            name for name in table.other_names() if self.place is None or name != table.header[self.place]
-        ]
-        """The table's other names that have no meaning."""
-
-    def of(self, cells: Sequence[str]) -> str:
-        cell = cells[self.place] if self.place is not None and self.place < len(cells) else ""
-        _check_text([cell])
-        return cell[1:] if is_escaped_formula(cell) else cell
-
-
-def is_csv_header(line: str) -> bool:
-    return header_delimiter(line, meaning, SIZES) is not None
-
-
-def read_csv(lines: Iterator[str], path: Path, assumptions: Assumptions) -> GemmList:
-    table = open_table(lines, path, meaning, assumptions)
-    complete = as_linear_layer if assumptions.option("rows") == "linear" else as_blas_call
-    calls = read_rows(
-        table,
-        path,
-        assumptions,
-        lambda values: with_result_and_scales(complete(values, assumptions), assumptions),
-    )
-    return GemmList("csv", calls, table.skipped)
-
-
-def open_table(lines: Iterator[str], path: Path, meaning: Meaning, assumptions: Assumptions) -> Table:
-    return Table(lines, path, meaning, SIZES, kind="GEMMs", bare=lambda width: _header(width, assumptions))
-
-
-def as_blas_call(values: Values, assumptions: Assumptions) -> Values:
+def as_blas_call(values: Values, source: Source) -> Values:
     if "transposes" in values:
         pair = str(values["transposes"])
         if not re.fullmatch("[NTC]{2}", pair, re.IGNORECASE):
@@ -271,24 +226,24 @@ def as_blas_call(values: Values, assumptions: Assumptions) -> Values:
     elif "transpose_a" in values and "transpose_b" in values:
         pair = "NN"
     elif "transpose_a" in values or "transpose_b" in values:
-        assumptions.note("Where only one transpose is given, the other is N.")
+        source.note("Where only one transpose is given, the other is N.")
         pair = "NN"
     else:
-        pair = assumptions.transposes()
-    data_type = values["data_type"] if "data_type" in values else assumptions.data_type("f32")
+        pair = source.transposes()
+    data_type = values["data_type"] if "data_type" in values else source.data_type("f32")
     return {"transpose_a": pair[0], "transpose_b": pair[1], "data_type": data_type} | values
 
 
-def as_linear_layer(values: Values, assumptions: Assumptions) -> Values:
+def as_linear_layer(values: Values, source: Source) -> Values:
     """X[M,K] times the transpose of W[N,K], both row-major, is this call of column-major BLAS."""
     if named := [name for name in ABOUT_BLAS_OPERANDS if name in values]:
         raise RowError(f"the row has {named[0]}, so it is a BLAS call and no linear layer. Leave out rows.")
-    assumptions.note("Rows are linear layers, so each runs as TN with m=N and n=M.")
+    source.note("Rows are linear layers, so each runs as TN with m=N and n=M.")
     sizes = {"m": whole_number(values, "n", least=1), "n": whole_number(values, "m", least=1)}
-    return as_blas_call(values | sizes | {"transposes": "TN"}, assumptions)
+    return as_blas_call(values | sizes | {"transposes": "TN"}, source)
 
 
-def with_result_and_scales(call: Values, assumptions: Assumptions) -> Values:
+def with_result_and_scales(call: Values, source: Source) -> Values:
     """Inputs of 8 bits or fewer seldom have a result of their own type, and often have scales."""
     if "c_type" in call:
         call = {"dest_type": call["c_type"]} | call
@@ -296,7 +251,7 @@ def with_result_and_scales(call: Values, assumptions: Assumptions) -> Values:
         return call
     if "dest_type" not in call:
         call = call | {"dest_type": (result := "i32" if data_type == "i8" else "bf16")}
-        assumptions.note(
+        source.note(
             f"No result type given, so {result} for {type_name(data_type)}. A column out_dtype sets it."
         )
     if "scaleA" in call or "scaleB" in call:
@@ -308,10 +263,10 @@ def with_result_and_scales(call: Values, assumptions: Assumptions) -> Values:
                 f"the scaling {scaling!r} cannot be timed. It may be tensorwise, rowwise, mx or none."
             )
     elif data_type == "f4":
-        assumptions.note("These are MX types, so there is a scale for each block of 32.")
+        source.note("These are MX types, so there is a scale for each block of 32.")
         scale = BLOCK_SCALE
     else:
-        assumptions.note("No scales given, so none. A column scaling sets them: tensorwise, rowwise or mx.")
+        source.note("No scales given, so none. A column scaling sets them: tensorwise, rowwise or mx.")
         scale = 0
     return call | {"scaleA": scale, "scaleB": scale}
 
@@ -341,59 +296,97 @@ def _kind_of_unused(name: str) -> str:
     return next((kind for kind, words in _KINDS_OF_UNUSED.items() if words.search(plain_name(name))), "")
 
 
-def read_rows(
-    table: Table, path: Path, assumptions: Assumptions, complete: Callable[[Values], Values]
-) -> list[Call]:
-    """:param complete: Makes a BLAS call of a row, with its type and both transposes."""
-    tally, label = CallTally(), LabelColumn(table)
-    names = [name or f"column_{position + 1}" for position, name in enumerate(table.header)]
-    unknown = [name for position, name in enumerate(names) if position not in {*table.columns, label.place}]
-    with table.naming_the_line():
-        _check_text(names)
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise RowError(f"two columns stand for {twice[0]}. Rename or remove one.")
-        kept = [
-            name
-            for position, name in enumerate(names)
-            if table.columns.get(position) != CALL_COUNT and position != label.place
-        ]
-        for cells in table.rows():
-            _check_text(cells)
-            row = dict(zip(names, cells + [""] * len(names), strict=False))
-            values = {name: cell_value(cell) for name, cell in table.by_meaning(cells).items() if cell != "-"}
-            shape = shape_of_values(complete(values))
-            for name in unknown:
-                check_unused(name, row[name], shape)
-            call = Call(
-                shape,
-                {name: row[name] for name in kept},
-                whole_number(values, CALL_COUNT, 1),
-                label.of(cells),
-            )
-            tally.add(call, (shape, *(row[name] for name in unknown)))
-    if not (calls := tally.calls):
-        raise InputError(f"{path}: no row follows the header, so there are no sizes to measure.")
+class Row(NamedTuple):
+    values: Values
+    cells: list[str]
+    """As many as the header has names."""
+    label: str
+
+
+class GemmTable(Table):
+    """A CSV of GEMMs in any format. Its column ``label``, or else ``layer``, names them."""
+
+    def __init__(
+        self, source: Source, schema: Schema, part: Iterator[str] | None = None, start: int = 0
+    ) -> None:
+        """:param part: The table's lines, if it is only a part of the file, after ``start`` others."""
+        super().__init__(
+            part or source.text, source.path, schema, lambda width: _header(width, source), start
+        )
+        self.source = source
+        source.line = self.line
+        self.names = [name or f"column_{place + 1}" for place, name in enumerate(self.header)]
+        plain = list(map(plain_name, self.names))
+        self.label_place = next((plain.index(name) for name in (LABEL, "layer") if name in plain), None)
+        used = {*self.columns, self.label_place}
+        self.unused = {place: name for place, name in enumerate(self.names) if place not in used}
+        self._filled: set[int] = set()
+
+    def gemm_rows(self) -> Iterator[Row]:
+        with self.naming_the_line():
+            for cells in self.rows():
+                self.source.line = self.line
+                cells = (cells + [""] * len(self.names))[: len(self.names)]
+                self._filled.update(place for place in self.unused if cells[place])
+                label = "" if self.label_place is None else cells[self.label_place]
+                _check_text([label])
+                values = {
+                    name: cell_value(cells[place]) for place, name in self.columns.items() if cells[place]
+                }
+                yield Row(values, cells, label[1:] if is_escaped_formula(label) else label)
+        self.source.line = 0
+        self.source.skipped_lines += self.skipped
+
+    def check_unused(self, row: Row, shape: Shape) -> None:
+        for place, name in self.unused.items():
+            check_unused(name, row.cells[place], shape)
+
+    def note_unused(self) -> None:
+        self.source.note_names("These columns are not used", map(self.unused.get, sorted(self._filled)))
+
+
+PLAIN_CSV = Schema(meaning, SIZES)
+
+
+def read_csv(source: Source) -> GemmList:
+    table = GemmTable(source, PLAIN_CSV)
+    complete = as_linear_layer if source.option("rows") == "linear" else as_blas_call
+    read_rows(table, lambda values: with_result_and_scales(complete(values, source), source))
+    return source.gemm_list()
+
+
+def read_rows(table: GemmTable, complete: Callable[[Values], Values]) -> None:
+    """Count each row as a call that keeps its cells, so that a shard has the columns of its CSV.
+
+    :param complete: Makes a BLAS call of a row, with its type and both transposes.
+    """
+    source, names = table.source, table.names
+    _check_text(names)
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise RowError(f"two columns stand for {twice[0]}. Rename or remove one.")
+    kept = [p for p in range(len(names)) if table.columns.get(p) != CALL_COUNT and p != table.label_place]
+    for row in table.gemm_rows():
+        _check_text(row.cells)
+        values = {name: value for name, value in row.values.items() if value != "-"}
+        shape = shape_of_values(complete(values))
+        table.check_unused(row, shape)
+        fields = {names[place]: row.cells[place] for place in kept}
+        call = Call(shape, fields, whole_number(values, CALL_COUNT, 1), row.label)
+        source.tally.add(call, (shape, *(row.cells[place] for place in table.unused)))
     if {"bias_type", "bias_vector", "epilogue"} & set(table.columns.values()) == {"bias_type"}:
-        assumptions.note("There is a bias_type but no column bias or epilogue, so no row has a bias.")
-    assumptions.note_names(
-        "These columns are not used", [name for name in unknown if any(call.fields[name] for call in calls)]
-    )
-    if assumptions.went_beyond_content:
+        source.note("There is a bias_type but no column bias or epilogue, so no row has a bias.")
+    table.note_unused()
+    if source.needs_context:
         # A shard is read without options, and has another name, so its rows must say everything.
-        return [_spelled_out(call, unknown) for call in calls]
-    return calls
+        # With ns, it would be taken for measurements, whose counts do not add up.
+        others = [name for name in table.unused.values() if plain_name(name) != "ns"]
+        for call in source.tally.calls:
+            call.fields = call.shape.columns() | {name: call.fields[name] for name in others}
 
 
-def _spelled_out(call: Call, other_columns: Sequence[str]) -> Call:
-    plain = plain_call(call.shape, call.call_count, call.label)
-    # With ns, the shard would be taken for measurements, whose counts do not add up.
-    plain.fields |= {name: call.fields[name] for name in other_columns if plain_name(name) != "ns"}
-    return plain
-
-
-def _header(width: int, assumptions: Assumptions) -> Sequence[str]:
+def _header(width: int, source: Source) -> Sequence[str]:
     """The names for a file that has none."""
-    if given := assumptions.option("columns"):
+    if given := source.option("columns"):
         names = [name.strip() for name in given.split(",")]
         if len(names) != width or not set(SIZES) <= {meaning(name, names) for name in names}:
             raise RowError(f"columns must name all {width} cells of a row, m, n and k too, not {given!r}.")
@@ -401,7 +394,7 @@ def _header(width: int, assumptions: Assumptions) -> Sequence[str]:
     if width > 4:
         raise RowError(f"the row has {width} cells. Name every column, in a header or with --columns.")
     names = list(SIZES) if width == 3 else ["m", "n", "batch", "k"]
-    assumptions.note(f"No header, so the columns are {', '.join(names)}. Set them with --columns.")
+    source.note(f"No header, so the columns are {', '.join(names)}. Set them with --columns.")
     return names
 
 
@@ -410,50 +403,47 @@ def _check_text(cells: Sequence[str]) -> None:
         raise RowError(NOT_UTF8)
 
 
-def is_keyed_header(line: str) -> bool:
-    return header_delimiter(line, _meaning, ("m", "n", "k", "problem_key")) is not None
-
-
-def read_keyed_csv(lines: Iterator[str], path: Path, assumptions: Assumptions) -> GemmList:
-    table, tally = Table(lines, path, _meaning, _REQUIRED, kind="shapes"), CallTally()
-    label = LabelColumn(table)
-    has_timings = "ns" in table.columns.values()
-    with table.naming_the_line():
-        if extra := [name for name in label.unused if meaning(name, table.header)]:
-            raise RowError(f"{extra[0]} cannot stand beside problem_key, which says all about a call.")
-        for cells in table.rows():
-            values = {name: cell_value(cell) for name, cell in table.by_meaning(cells).items()}
-            if empty := [name for name in _REQUIRED[:-1] if name not in values]:
-                raise RowError(f"{empty[0]} is empty.")
-            shape = shape_of_row(values | {"data_type": known_type(values["data_type"])}, least=0)
-            shape = replace(shape, problem_key=_checked_key(str(values.get("problem_key", ""))))
-            count = whole_number(values, CALL_COUNT, 1)
-            for name, cell in () if has_timings else zip(table.header, cells, strict=False):
-                if name in label.unused:
-                    check_unused(name, cell, shape)
-            if str(values.get("method")).startswith("rocblas-bench"):
-                assumptions.note(
-                    "These were timed in rocBLAS. To do that again, give --workload rocblas-bench."
-                )
-            if has_timings:
-                # Each timing of a shape repeats its count.
-                first = tally.add(plain_call(shape, 0, label.of(cells)), shape)
-                first.call_count = max(first.call_count, count)
-            else:
-                tally.add_shape(shape, count, label.of(cells))
-    if not tally.calls:
-        raise InputError(f"{path}: no row follows the header, so there are no sizes to measure.")
-    if has_timings:
-        assumptions.note("These are the GEMMs that a run measured, without any that it missed.")
-    else:
-        assumptions.note_names("These columns are not used", label.unused)
-    return GemmList("csv", tally.calls, table.skipped, origin="measurements" if has_timings else "")
-
-
-def _meaning(name: str, header: Sequence[str]) -> str | None:
+def _keyed_meaning(name: str, header: Sequence[str]) -> str | None:
     own = {"problemkey": "problem_key", "ns": "ns", "method": "method"}.get(plain_name(name))
     column = meaning(name, header)
-    return own or (column if column in (*_REQUIRED, CALL_COUNT) else None)
+    return own or (column if column in (*_SHAPE_COLUMNS, CALL_COUNT) else None)
+
+
+KEYED_CSV = Schema(_keyed_meaning, (*SIZES, "problem_key"))
+"""Our own measurements and shards, whose columns are the fields of a shape."""
+
+
+def read_keyed_csv(source: Source) -> GemmList:
+    table = GemmTable(source, Schema(_keyed_meaning, _SHAPE_COLUMNS, "shapes"))
+    if extra := [name for name in table.unused.values() if meaning(name, table.header)]:
+        raise RowError(f"{extra[0]} cannot stand beside problem_key, which says all about a call.")
+    if "ns" in table.columns.values():
+        return _read_measured(source, table)
+    for row in table.gemm_rows():
+        shape = _keyed_shape(row.values, source)
+        table.check_unused(row, shape)
+        source.tally.add_shape(shape, whole_number(row.values, CALL_COUNT, 1), row.label)
+    table.note_unused()
+    return source.gemm_list()
+
+
+def _read_measured(source: Source, table: GemmTable) -> GemmList:
+    for values, _, label in table.gemm_rows():
+        shape = _keyed_shape(values, source)
+        # Each timing of a shape repeats its count.
+        call = source.tally.add(plain_call(shape, 0, label), shape)
+        call.call_count = max(call.call_count, whole_number(values, CALL_COUNT, 1))
+    source.note("These are the GEMMs that a run measured, without any that it missed.")
+    return source.gemm_list("measurements")
+
+
+def _keyed_shape(values: Values, source: Source) -> Shape:
+    if empty := [name for name in _SHAPE_COLUMNS[:-1] if name not in values]:
+        raise RowError(f"{empty[0]} is empty.")
+    if str(values.get("method")).startswith("rocblas-bench"):
+        source.note("These were timed in rocBLAS. To do that again, give --workload rocblas-bench.")
+    shape = shape_of_row(values | {"data_type": known_type(values["data_type"])}, least=0)
+    return replace(shape, problem_key=_checked_key(str(values.get("problem_key", ""))))
 
 
 def _checked_key(key: str) -> str:

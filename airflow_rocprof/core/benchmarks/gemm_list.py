@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from airflow_rocprof.core.benchmarks.options import MAX_SIZES, STRAY_BYTE, TOO_MANY_SIZES
+from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, STRAY_BYTE, TOO_MANY_SIZES
 from airflow_rocprof.core.benchmarks.yaml_io import dump_flow_line
 from airflow_rocprof.core.model.plan import TraceCoverage
 from airflow_rocprof.core.model.subjects import Shape

@@ -1,4 +1,4 @@
-"""Refuse a file that would exhaust the memory, before a parser sees it."""
+"""What a benchmark may hold. A file that would exhaust the memory is refused before a parser sees it."""
 
 import itertools
 from array import array
@@ -7,6 +7,13 @@ from pathlib import Path
 from typing import IO, TextIO
 
 from airflow_rocprof.core.util.errors import InputError
+
+MAX_SIZES = 1_000_000
+TOO_MANY_SIZES = f"the benchmark has more than {MAX_SIZES:,} sizes. Divide it into several."
+
+STRAY_BYTE = "\N{REPLACEMENT CHARACTER}"
+"""What a byte that is not UTF-8 is read as. It does no harm in a line that is passed over."""
+NOT_UTF8 = "this is not UTF-8 text. Save the file as UTF-8."
 
 _MIB = 2**20
 MAX_DEPTH = 50

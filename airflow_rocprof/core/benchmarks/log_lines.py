@@ -181,8 +181,11 @@ def _scalar(text: str) -> Any:
 
 
 class DamageCheck:
-    # The libraries write their options in a fixed order, and end every line. People may do neither.
-    """Learns from a log's whole commands where they end."""
+    """Tells a logged command that was cut short from a short one that a person typed.
+
+    The libraries write their options in a fixed order, and end every line. People may do neither. Where
+    commands end is learned from the whole ones in the same log.
+    """
 
     def __init__(self) -> None:
         self._whole: set[tuple[tuple[str, str], ...]] = set()

@@ -4,12 +4,12 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from airflow_rocprof.core.benchmarks import log_lines
 from airflow_rocprof.core.benchmarks.calls import (
     ROCBLAS_GEMM,
     UnknownNameError,
@@ -24,22 +24,11 @@ from airflow_rocprof.core.benchmarks.gemm_list import (
     GemmList,
     NoGemmsError,
 )
-from airflow_rocprof.core.benchmarks.log_lines import (
-    DEFAULT_SIZE,
-    FUNCTION,
-    DamageCheck,
-    hipblaslt_fields,
-    member_fields,
-    record_fields,
-    rocblas_fields,
-    split_options,
-)
-from airflow_rocprof.core.benchmarks.options import Assumptions
+from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.model.problem_key import format_key, parse_key
 from airflow_rocprof.core.model.subjects import Shape, whole_number
 from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.terminal import without_colours
 
 _SAID_BY_ONE_KIND = (
     *("atomics_allowed", "bias_source", "lde", "stride_e", "splitk", "wgm"),
@@ -55,7 +44,7 @@ _MOST_CAUSES = 20
 _NO_GEMM = {"help", "h", "version", "yaml", "data"}
 
 
-def each_call_once(kinds: Sequence[list[Call]], assumptions: Assumptions) -> list[Call]:
+def each_call_once(kinds: Sequence[list[Call]], source: Source) -> list[Call]:
     """A library may log a call as a command line, a record, and a record with its solution.
 
     For each GEMM the kind with the most calls counts, since a process that dies writes no records. Among
@@ -68,7 +57,7 @@ def each_call_once(kinds: Sequence[list[Call]], assumptions: Assumptions) -> lis
         for call in calls:
             by_gemm[_in_all_kinds(call)][kind].append(call)
     if any(len(by_kind) > 1 for by_kind in by_gemm.values()):
-        assumptions.note("Calls that the log has in several forms are counted once.")
+        source.note("Calls that the log has in several forms are counted once.")
     return [call for by_kind in by_gemm.values() for call in max(by_kind.values(), key=_weight)]
 
 
@@ -111,24 +100,24 @@ class _Gemm(NamedTuple):
 
 
 def is_log_line(line: str) -> bool:
-    return bool(_COMMAND.search(line) or FUNCTION.search(line))
+    return bool(_COMMAND.search(line) or log_lines.FUNCTION.search(line))
 
 
-def read_log(lines: Iterable[str], path: Path, assumptions: Assumptions) -> GemmList:
-    log = _Log(assumptions)
+def read_log(source: Source) -> GemmList:
+    log = _Log(source)
     unknown: dict[str, int] = {}
-    for number, line, has_end in _statements(lines):
+    for number, line, has_end in _statements(source):
         try:
             log.add(number, line, has_end=has_end)
         except UnknownNameError as error:
             unknown.setdefault(str(error), number)
         except RowError as error:
-            raise InputError(f"{path}, line {number}: {error}") from None
-    first_lines = log.first_lines
+            raise source.error(error, number) from None
+    path, first_lines = source.path, log.first_lines
     for cause, number in list(unknown.items())[:_MOST_CAUSES]:
         if not first_lines:
-            raise InputError(f"{path}, line {number}: {cause}")
-        assumptions.note(f"Line {number}, and any like it, cannot be measured: {cause}")
+            raise source.error(cause, number)
+        source.note(f"Line {number}, and any like it, cannot be measured: {cause}")
     if not first_lines and log.damaged_lines:
         raise InputError(
             f"{path}, line {log.damaged_lines[0]}: the command is cut short, or has other text in it, and no "
@@ -141,33 +130,34 @@ def read_log(lines: Iterable[str], path: Path, assumptions: Assumptions) -> Gemm
             f"{path} has calls of hipBLASLt (line {first_lines['hipblaslt']}) and of rocBLAS "
             f"(line {first_lines['rocblas']}), which different tools measure. Put each in a file of its own."
         )
-    assumptions.note_names(
+    source.note_names(
         "These lines are cut short or have other text in them, and were passed over", log.damaged_lines
     )
     commands, records = log.commands.calls, log.records.calls
     if "rocblas" in first_lines:
         commands = with_atomics(commands, records)
-    calls = each_call_once([commands, log.extended_records.calls, records], assumptions)
+    calls = each_call_once([commands, log.extended_records.calls, records], source)
     if any(is_silent_on_atomics(call.fields) for call in calls):
-        assumptions.note(
+        source.note(
             "Where the log does not tell whether a call allows atomics, the installed rocBLAS's default "
             "holds: allowed before ROCm 7, and forbidden since."
         )
-    return GemmList(next(iter(first_lines)), calls, log.skipped)
+    return GemmList(next(iter(first_lines)), calls, source.skipped_lines, source.notes())
 
 
 class _Log:
     """The calls of the lines so far."""
 
-    def __init__(self, assumptions: Assumptions) -> None:
+    def __init__(self, source: Source) -> None:
         self.commands, self.records, self.extended_records = CallTally(), CallTally(), CallTally()
         self.first_lines: dict[str, int] = {}
         self.damaged_lines: list[int] = []
-        self.skipped = 0
-        self._assumptions, self._damage = assumptions, DamageCheck()
+        self._source, self._damage = source, log_lines.DamageCheck()
         # A log repeats a few calls millions of times. What precedes them, such as a timestamp, is cut off.
         self._parse_command = functools.lru_cache(maxsize=4096)(self._command_gemms)
-        self._parse_record = functools.lru_cache(maxsize=4096)(lambda text: _gemms(record_fields(text)))
+        self._parse_record = functools.lru_cache(maxsize=4096)(
+            lambda text: _gemms(log_lines.record_fields(text))
+        )
 
     def add(self, number: int, line: str, *, has_end: bool) -> None:
         gemms: list[_Gemm] | None
@@ -183,7 +173,7 @@ class _Log:
             gemms = []
         if gemms is None:
             self.damaged_lines.append(number)
-        self.skipped += not gemms
+        self._source.skipped_lines += not gemms
         for library, call, identity in gemms or ():
             self.first_lines.setdefault(library, number)
             tally.add(Call(call.shape, call.fields, call.call_count * repeats, call.label), identity)
@@ -193,7 +183,7 @@ class _Log:
         _, library, arguments, *others = _COMMAND.split(command)
         if others:
             raise RowError("two commands ran into each other. Give each process a log file of its own.")
-        options, strays = split_options(arguments)
+        options, strays = log_lines.split_options(arguments)
         given = dict(options)
         if given.keys() & _NO_GEMM and given.keys().isdisjoint("MNK"):
             return []
@@ -202,12 +192,12 @@ class _Log:
         if self._damage.is_damaged(options, strays, has_end=has_end):
             return None
         if lacking := [name for name in "MNK" if name not in given]:
-            self._assumptions.note(f"Where a command gives no size, it is the program's {DEFAULT_SIZE}.")
-            options += [(name, str(DEFAULT_SIZE)) for name in lacking]
+            self._source.note(f"Where a command gives no size, it is the program's {log_lines.DEFAULT_SIZE}.")
+            options += [(name, str(log_lines.DEFAULT_SIZE)) for name in lacking]
         if given.keys().isdisjoint(("precision", "a_type")):
-            self._assumptions.note("Where a command gives no type, it is the program's default.")
-        to_fields = hipblaslt_fields if library == "hipblaslt" else rocblas_fields
-        return _gemms(map(to_fields, member_fields(options)))
+            self._source.note("Where a command gives no type, it is the program's default.")
+        to_fields = log_lines.hipblaslt_fields if library == "hipblaslt" else log_lines.rocblas_fields
+        return _gemms(map(to_fields, log_lines.member_fields(options)))
 
 
 def _gemms(records: Iterable[dict[str, Any]]) -> list[_Gemm]:
@@ -226,12 +216,11 @@ def _gemms(records: Iterable[dict[str, Any]]) -> list[_Gemm]:
     return gemms
 
 
-def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
-    """Each line that says something, joined with those that continue it: its number, text and if it ends."""
+def _statements(source: Source) -> Iterator[tuple[int, str, bool]]:
+    """Each line, joined with those that continue it: its number, its text, and whether a newline ends it."""
     start, pieces, has_end = 0, list[str](), True
-    for number, raw in enumerate(lines, 1):
-        line = without_colours(raw).rstrip()
-        if not line or line.lstrip().startswith("#") or line in ("---", "..."):
+    for raw in source.lines():
+        if (line := raw.rstrip()) in ("---", "..."):
             continue
         if pieces and pieces[-1].endswith("\\"):
             pieces[-1] = pieces[-1].removesuffix("\\")
@@ -241,7 +230,7 @@ def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
         else:
             if pieces:
                 yield start, " ".join(pieces), True
-            start, pieces = number, []
+            start, pieces = source.line, []
         pieces.append(line)
         has_end = raw.endswith("\n")
     if pieces:

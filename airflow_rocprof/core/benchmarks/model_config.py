@@ -9,17 +9,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TextIO
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from airflow_rocprof.core.benchmarks.calls import SCALAR_SCALE, VECTOR_SCALE, bias_fields, shape_of_call
-from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
-from airflow_rocprof.core.benchmarks.options import Assumptions, token_counts
+from airflow_rocprof.core.benchmarks.gemm_list import GemmList
+from airflow_rocprof.core.benchmarks.limits import read_whole
+from airflow_rocprof.core.benchmarks.options import token_counts
+from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.model.datatypes import type_code, type_name
 from airflow_rocprof.core.model.subjects import Shape
-from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.csv_table import RowError
 
 MODEL_FILE = "config.json"
 MODEL_START = re.compile(r'\s*\{.*"(?:model_type|architectures)"\s*:', re.DOTALL)
@@ -30,6 +31,7 @@ DECODE_TOKENS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 PREFILL_TOKENS = (512, 2048, 8192)
 _VOCABULARY_MULTIPLE = 64
 _PADDED_ROWS, _ROW_PADDING = 512, 256
+_GIVE_A_LOG = "Give a log of the server's calls instead."
 
 Size = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
@@ -168,33 +170,35 @@ class Fp8(NamedTuple):
     pads_weights: bool = True
 
 
-def read_model_config(file: TextIO, path: Path, assumptions: Assumptions) -> GemmList:
+def read_model_config(source: Source) -> GemmList:
+    # ModelOpt says only in this file that the checkpoint is quantized, and vLLM looks there.
+    if source.path.name == MODEL_FILE and source.path.with_name("hf_quant_config.json").exists():
+        raise _unknown_quantization("modelopt")
     try:
-        # ModelOpt says only in this file that the checkpoint is quantized, and vLLM looks there.
-        if path.name == MODEL_FILE and path.with_name("hf_quant_config.json").exists():
-            raise InputError(_unknown_quantization("modelopt"))
-        return _read(json.load(file), assumptions)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: this model's config is not valid JSON: {error}.") from None
-    except (msgspec.ValidationError, InputError) as error:
-        raise InputError(f"{path}: {str(error).rstrip('.')}.") from None
+        fields = json.loads(read_whole(source.text, source.path))
+    except (ValueError, RecursionError) as error:
+        raise RowError(f"this model's config is not valid JSON: {error}.") from None
+    try:
+        return _read(fields, source)
+    except msgspec.ValidationError as error:
+        raise RowError(f"{error}.") from None
 
 
-def _read(fields: dict[str, Any], assumptions: Assumptions) -> GemmList:
+def _read(fields: dict[str, Any], source: Source) -> GemmList:
     if (outer := str(fields.get("model_type"))) in _TEXT_MODELS:
         text = msgspec.convert(fields.get("text_config") or {}, dict[str, Any])
         fields = (
             fields | {"model_type": _TEXT_MODELS[outer]} | {k: v for k, v in text.items() if v is not None}
         )
-        assumptions.note("The vision tower is left out.")
+        source.note("The vision tower is left out.")
     config = _config(fields)
     # Early releases of compressed-tensors wrote the second key.
-    fp8 = _fp8(fields.get("quantization_config") or fields.get("compression_config"), assumptions)
-    dtype, tp = _data_type(fields, assumptions), int(assumptions.option("tp") or 1)
+    fp8 = _fp8(fields.get("quantization_config") or fields.get("compression_config"), source)
+    dtype, tp = _data_type(fields, source), int(source.option("tp") or 1)
     layers = Counter((each._replace(modules=()), _scaling(each, fp8)) for each in _layers(config, tp))
     head = Layer("lm_head", _part(_padded(config.vocab_size), tp, "padded vocabulary"), config.hidden_size)
 
-    given, tally = token_counts(assumptions.option("tokens")), CallTally()
+    given, tally = token_counts(source.option("tokens")), source.tally
     for tokens in given or (*DECODE_TOKENS, *PREFILL_TOKENS):
         for (layer, scaling), calls in layers.items():
             if given or tokens in PREFILL_TOKENS or layer.label != "kv_b_proj":
@@ -202,30 +206,28 @@ def _read(fields: dict[str, Any], assumptions: Assumptions) -> GemmList:
         if given or tokens in DECODE_TOKENS:
             tally.add_shape(_shape(head, tokens, dtype, None), label=head.label)
 
-    assumptions.note(f"The linear layers of one rank of {tp}, as vLLM runs them. Set the ranks with --tp.")
-    assumptions.note(_note_on_tokens(given))
+    source.note(f"The linear layers of one rank of {tp}, as vLLM runs them. Set the ranks with --tp.")
+    source.note(_note_on_tokens(given))
     if isinstance(config, _DeepSeek):
-        assumptions.note(
+        source.note(
             "kv_b_proj runs only in prefill. Decode has batched products in its place, which are left out."
         )
     if config.experts:
-        assumptions.note(_note_on_experts(config, tp, head))
+        source.note(_note_on_experts(config, tp, head))
     if fp8:
-        assumptions.note(_note_on_fp8(fp8, dtype))
-    return GemmList(
-        "csv", tally.calls, 0, origin=BLOCK_FP8_MODEL if fp8 and fp8.weights == "block" else MODEL
-    )
+        source.note(_note_on_fp8(fp8, dtype))
+    return source.gemm_list(BLOCK_FP8_MODEL if fp8 and fp8.weights == "block" else MODEL)
 
 
 def _config(fields: dict[str, Any]) -> _Config:
     if (family := str(fields.get("model_type"))) not in _DEFAULTS:
-        raise InputError(
+        raise RowError(
             f"we do not know the architecture with the model_type {family!r}, only "
-            f"{', '.join(sorted([*_DEFAULTS, *_TEXT_MODELS]))}. Give a log of the server's calls instead."
+            f"{', '.join(sorted([*_DEFAULTS, *_TEXT_MODELS]))}. {_GIVE_A_LOG}"
         )
     for name in msgspec.convert(fields.get("architectures") or [], list[str]):
         if not name.endswith(("ForCausalLM", "ForConditionalGeneration")):
-            raise InputError(f"we know the architectures that generate text, and not {name!r}.")
+            raise RowError(f"we know the architectures that generate text, and not {name!r}.")
     config: _Config = msgspec.convert(
         _DEFAULTS[family] | fields, _OWN_KEYS.get(family, _Config), strict=False
     )
@@ -241,17 +243,15 @@ def _config(fields: dict[str, Any]) -> _Config:
     return config
 
 
-def _data_type(fields: Mapping[str, Any], assumptions: Assumptions) -> str:
+def _data_type(fields: Mapping[str, Any], source: Source) -> str:
     """As vLLM's ``--dtype auto`` chooses it."""
-    if given := assumptions.option("data_type"):
+    if given := source.option("data_type"):
         if type_code(given) not in ("h", "b", "s"):
-            raise InputError(
-                f"a model runs in bf16, f16 or f32, not {given}. For fp8, give an fp8 checkpoint."
-            )
+            raise RowError(f"a model runs in bf16, f16 or f32, not {given}. For fp8, give an fp8 checkpoint.")
         return type_code(given)
     if (code := type_code(fields.get("dtype") or fields.get("torch_dtype"))) in ("h", "b"):
         return code
-    assumptions.note("The config names no 16-bit type, so bf16, as in vLLM. Set it with --type (data_type).")
+    source.note("The config names no 16-bit type, so bf16, as in vLLM. Set it with --type (data_type).")
     return "b"
 
 
@@ -316,7 +316,7 @@ def _mlp(config: _Config, size: int, tp: int, prefix: str, module: str) -> Itera
 
 def _part(size: int, tp: int, what: str) -> int:
     if size % tp:
-        raise InputError(f"--tp {tp} does not divide the model's {what}, {size}.")
+        raise RowError(f"--tp {tp} does not divide the model's {what}, {size}.")
     return size // tp
 
 
@@ -353,7 +353,7 @@ class _Scheme(msgspec.Struct):
     @property
     def scaled_by(self) -> str:
         if (self.type, self.num_bits) != ("float", 8) and self.dtype != "fp8_e4m3":
-            raise InputError(_unknown_quantization(self.dtype or f"{self.type}{self.num_bits}"))
+            raise _unknown_quantization(self.dtype or f"{self.type}{self.num_bits}")
         unit = self.strategy or self.qscheme.removeprefix("per_")
         return "channel" if unit in ("channel", "token") else "tensor" if unit == "tensor" else "block"
 
@@ -378,7 +378,7 @@ class _Quantization(msgspec.Struct):
     exclude: list[str] | None = None
 
 
-def _fp8(fields: object, assumptions: Assumptions) -> Fp8 | None:
+def _fp8(fields: object, source: Source) -> Fp8 | None:
     if not fields:
         return None
     given = msgspec.convert(fields, _Quantization, strict=False)
@@ -390,26 +390,26 @@ def _fp8(fields: object, assumptions: Assumptions) -> Fp8 | None:
     if method == "fbgemm_fp8":
         return Fp8("channel", "channel", ignored)
     if method == "mxfp4":
-        assumptions.note("Of an mxfp4 checkpoint, vLLM runs only the routed experts in fp4.")
+        source.note("Of an mxfp4 checkpoint, vLLM runs only the routed experts in fp4.")
         return None
     groups = [*(given.config_groups or {}).values(), *filter(None, [given.global_quant_config])]
     if method not in ("compressed-tensors", "quark") or not groups:
-        raise InputError(_unknown_quantization(method))
+        raise _unknown_quantization(method)
     # For an fp8 KV cache, Quark repeats its scheme for k_proj and v_proj, with one for their outputs.
     group, *others = *groups, *(given.layer_quant_config or {}).values()
     if group.targets != ["Linear"] or any(other != group for other in others):
-        raise InputError(_unknown_quantization(f"{method} with schemes for single layers"))
+        raise _unknown_quantization(f"{method} with schemes for single layers")
     weights = (group.weights or group.weight or _Scheme()).scaled_by
     if not (inputs := group.input_activations or group.input_tensors):
-        assumptions.note("Only the weights are fp8. vLLM converts them, and computes in 16 bits.")
+        source.note("Only the weights are fp8. vLLM converts them, and computes in 16 bits.")
         return None
     # vLLM gives every dynamic input of compressed-tensors a scale for each token.
     unit = "block" if weights == "block" else "channel" if inputs.dynamic else inputs.scaled_by
     return Fp8(weights, unit, ignored, pads_weights=method != "quark")
 
 
-def _unknown_quantization(name: str) -> str:
-    return f"of quantized models we know fp8, and not {name!r}. Give a log of the server's calls instead."
+def _unknown_quantization(name: str) -> RowError:
+    return RowError(f"of quantized models we know fp8, and not {name!r}. {_GIVE_A_LOG}")
 
 
 def _scaling(layer: Layer, fp8: Fp8 | None) -> Fp8 | None:
@@ -427,7 +427,7 @@ def _names(pattern: str, module: str) -> bool:
         try:
             return any(re.match(pattern.removeprefix("re:"), path) for path in paths)
         except re.error as error:
-            raise InputError(f"the pattern {pattern!r} is no regular expression: {error}.") from None
+            raise RowError(f"the pattern {pattern!r} is no regular expression: {error}.") from None
     if "*" in pattern:
         return any(fnmatchcase(path, pattern) for path in paths)
     return f".{pattern.replace('language_model.', '')}." in f".{module}."

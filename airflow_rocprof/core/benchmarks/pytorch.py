@@ -6,8 +6,7 @@ PyTorch's matrices are row-major, so its C = A B is BLAS's C' = B' A': the opera
 import ast
 import math
 import reprlib
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from airflow_rocprof.core.benchmarks.calls import (
@@ -17,12 +16,11 @@ from airflow_rocprof.core.benchmarks.calls import (
     bias_fields,
     shape_of_call,
 )
-from airflow_rocprof.core.benchmarks.gemm_csv import LabelColumn, plain_name, switch
-from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
-from airflow_rocprof.core.benchmarks.options import Assumptions
+from airflow_rocprof.core.benchmarks.gemm_csv import GemmTable, plain_name, switch
+from airflow_rocprof.core.benchmarks.gemm_list import GemmList
+from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.model.subjects import known_type, whole_number
-from airflow_rocprof.core.util.csv_table import RowError, Table, cell_value, header_delimiter
-from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.csv_table import RowError, Schema
 
 INPUT_KEYS = ("Input Dims", "Input type", "Input Strides", "Concrete Inputs")
 _PRODUCTS = ("aten::mm", "aten::bmm", "aten::_int_mm", "aten::_scaled_mm")
@@ -38,6 +36,7 @@ _COLUMNS = {
     **{plain_name(f"{key}_first"): key for key in INPUT_KEYS},
     **{plain_name(name): name for name in ("name", "name_count")},
 }
+TRACELENS_CSV = Schema(lambda name, header: _COLUMNS.get(plain_name(name)), _REQUIRED)
 
 
 class Input(NamedTuple):
@@ -48,10 +47,10 @@ class Input(NamedTuple):
     """That of a scalar, as text."""
 
 
-def call_fields(operator: str, recorded: Mapping[str, Any], assumptions: Assumptions) -> dict[str, Any]:
+def call_fields(operator: str, recorded: Mapping[str, Any], source: Source) -> dict[str, Any]:
     """The call, as hipBLASLt would log it. ``recorded`` has some of ``INPUT_KEYS``."""
     try:
-        return _call_fields(operator, _inputs(recorded), assumptions)
+        return _call_fields(operator, _inputs(recorded), source)
     except (TypeError, ValueError, LookupError, AttributeError):
         raise RowError(f"{operator} does not have the inputs of a matrix product.") from None
 
@@ -100,7 +99,7 @@ def _inputs(recorded: Mapping[str, Any]) -> list[Input]:
     return [*map(Input._make, zip(*lists, strict=True)), *[Input()] * 8]
 
 
-def _call_fields(operator: str, inputs: list[Input], assumptions: Assumptions) -> dict[str, Any]:
+def _call_fields(operator: str, inputs: list[Input], source: Source) -> dict[str, Any]:
     left, right, *rest = inputs[1:] if operator in _SUMS else inputs
     if is_packed(left.type):
         left, right = _unpacked(left, k_axis=1), _unpacked(right, k_axis=0)
@@ -108,7 +107,7 @@ def _call_fields(operator: str, inputs: list[Input], assumptions: Assumptions) -
     fields: dict[str, Any] = {"M": n, "N": m, "K": k, "batch_count": math.prod(batch)}
     fields |= {"a_type": right.type, "b_type": left.type}
     if not (left.strides and right.strides):
-        fields["transA"], fields["transB"] = tuple(assumptions.transposes())
+        fields["transA"], fields["transB"] = tuple(source.transposes())
     elif batch and n == 1:
         # To bmm a result of one column is column-major already, so nothing changes places.
         fields |= {"M": m, "N": n} | _column_major_operand("a", left) | _column_major_operand("b", right)
@@ -119,18 +118,18 @@ def _call_fields(operator: str, inputs: list[Input], assumptions: Assumptions) -
     if operator == "aten::_scaled_mm":
         fields |= _scaled(*rest[:3])
         if not rest[4].value:
-            assumptions.note("Where _scaled_mm has no recorded out_dtype, the result has its inputs' type.")
+            source.note("Where _scaled_mm has no recorded out_dtype, the result has its inputs' type.")
         result = _RESULT_TYPES[rest[4].value] if rest[4].value else result
     elif (rest[2] if operator in _SUMS else rest[0]).type == "Scalar" and "activation" not in operator:
         result = _RESULT_TYPES[rest.pop(0).value]  # The overloads with an out_dtype.
     if operator in _SUMS:
-        fields |= _sum(operator, inputs[0], rest, assumptions)
+        fields |= _sum(operator, inputs[0], rest, source)
     return fields | {"c_type": result, "d_type": result}
 
 
-def _sum(operator: str, added: Input, scalars: Sequence[Input], assumptions: Assumptions) -> dict[str, Any]:
+def _sum(operator: str, added: Input, scalars: Sequence[Input], source: Source) -> dict[str, Any]:
     if not scalars[0].value:
-        assumptions.note("No values of alpha and beta were recorded, so both are 1.")
+        source.note("No values of alpha and beta were recorded, so both are 1.")
     beta, alpha = (float(scalar.value or 1) for scalar in scalars[:2])
     fields: dict[str, Any] = {"alpha": alpha}
     if len(added.dims) == 1 and beta == 1 and "baddbmm" not in operator:
@@ -158,43 +157,30 @@ def _scale_mode(scale: Input) -> int:
     return VECTOR_SCALE if long_dims else SCALAR_SCALE
 
 
-def is_tracelens_header(line: str) -> bool:
-    return header_delimiter(line, _meaning, _REQUIRED) is not None
+def read_tracelens(source: Source) -> GemmList:
+    table = GemmTable(source, TRACELENS_CSV)
+    for values, _, label in table.gemm_rows():
+        shape = shape_of_call("hipblaslt", _fields(values, source))
+        source.tally.add_shape(shape, whole_number(values, "name_count", 1), label)
+    params = (name for name in table.unused.values() if name.startswith("param"))
+    source.note_names("These columns are not used", params)
+    return source.gemm_list("tracelens")
 
 
-def read_tracelens(lines: Iterator[str], path: Path, assumptions: Assumptions) -> GemmList:
-    table, tally = Table(lines, path, _meaning, _REQUIRED, kind="GEMMs"), CallTally()
-    label = LabelColumn(table)
-    with table.naming_the_line():
-        for cells in table.rows():
-            row = {name: cell_value(cell) for name, cell in table.by_meaning(cells).items()}
-            shape = shape_of_call("hipblaslt", _fields(row, assumptions))
-            tally.add_shape(shape, whole_number(row, "name_count", 1), label.of(cells))
-    if not tally.calls:
-        raise InputError(f"{path}: no row follows the header, so there are no sizes to measure.")
-    params = (name for name in table.header if name.startswith("param") and not _meaning(name, table.header))
-    assumptions.note_names("These columns are not used", params)
-    return GemmList("csv", tally.calls, table.skipped, origin="tracelens")
-
-
-def _meaning(name: str, header: Sequence[str]) -> str | None:
-    return _COLUMNS.get(plain_name(name))
-
-
-def _fields(row: dict[str, Any], assumptions: Assumptions) -> dict[str, Any]:
+def _fields(row: dict[str, Any], source: Source) -> dict[str, Any]:
     m, n, k = (whole_number(row, name, least=1) for name in _REQUIRED)
     fields: dict[str, Any] = {"M": n, "N": m, "K": k, "batch_count": whole_number(row, "B", 1, least=1)}
     if row.get("name") in GEMM_OPERATORS and all(key in row for key in INPUT_KEYS[:3]):
         # The operator's own inputs also tell its scales, its beta and the type of its result.
         recorded = {key: _sequence(row, key) for key in INPUT_KEYS}
-        call = call_fields(row["name"], recorded, assumptions)
+        call = call_fields(row["name"], recorded, source)
         if is_packed(call["a_type"]):
             return call  # The table's K and strides may count pairs.
         if call["M"] != n:
             return call  # A bmm whose operands keep their places.
         fields = call | fields
     else:
-        fields |= _types_and_bias(row, assumptions)
+        fields |= _types_and_bias(row, source)
     for matrix, column, dims in (("a", "stride_B", (k, n)), ("b", "stride_A", (m, k))):
         if len(strides := _sequence(row, column)) > 1 and all(isinstance(each, int) for each in strides):
             fields |= operand_fields(matrix, dims, strides)
@@ -202,18 +188,15 @@ def _fields(row: dict[str, Any], assumptions: Assumptions) -> dict[str, Any]:
         for matrix, is_transposed in zip("AB", pair, strict=True):
             if (letter := "NT"[switch("transpose", is_transposed)]) != fields.get(f"trans{matrix}"):
                 # The strides are then those of a tensor that was copied for the call.
-                fields |= {
-                    f"trans{matrix}": letter,
-                    f"ld{matrix.lower()}": None,
-                    f"stride_{matrix.lower()}": None,
-                }
+                fields[f"trans{matrix}"] = letter
+                fields[f"ld{matrix.lower()}"] = fields[f"stride_{matrix.lower()}"] = None
     elif "transA" not in fields:
-        fields["transA"], fields["transB"] = tuple(assumptions.transposes())
+        fields["transA"], fields["transB"] = tuple(source.transposes())
     return fields
 
 
-def _types_and_bias(row: dict[str, Any], assumptions: Assumptions) -> dict[str, Any]:
-    types = _sequence(row, "dtype_A_B") or [assumptions.data_type("f32")]
+def _types_and_bias(row: dict[str, Any], source: Source) -> dict[str, Any]:
+    types = _sequence(row, "dtype_A_B") or [source.data_type("f32")]
     left, right = types[0], types[:2][-1]
     fields = {"a_type": right, "b_type": left, "c_type": left}
     if is_packed(left):
@@ -221,10 +204,10 @@ def _types_and_bias(row: dict[str, Any], assumptions: Assumptions) -> dict[str, 
             "fp4 comes in pairs, and without the operator's inputs K may count either. Give the trace."
         )
     if known_type(left) == "i8":
-        assumptions.note("The table has no result type for int8, so int32.")
+        source.note("The table has no result type for int8, so int32.")
         fields["c_type"] = "i32"
     elif "Float8" in str(left):
-        assumptions.note("The table has no result type or scales for fp8, so bf16 and none.")
+        source.note("The table has no result type or scales for fp8, so bf16 and none.")
         fields["c_type"] = "bf16"
     return fields | bias_fields(fields["c_type"]) if switch("bias", row.get("bias", False)) else fields
 

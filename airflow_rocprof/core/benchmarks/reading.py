@@ -1,60 +1,34 @@
 """Find a benchmark's files, tell each one's format from its content, and read them as one."""
 
 import copy
+import csv
 import dataclasses
 import functools
+import gc
 import gzip
 import io
 import operator
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TextIO, TypeVar, cast
+from typing import TypeVar
 
-from airflow_rocprof.core.benchmarks.gemm_csv import is_csv_header, is_keyed_header, read_csv, read_keyed_csv
+from airflow_rocprof.core.benchmarks import aiter, gemm_csv, logs, pytorch, tunableop, tuner_lists
 from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList, NoGemmsError
-from airflow_rocprof.core.benchmarks.limits import read_whole, screen_text
-from airflow_rocprof.core.benchmarks.logs import is_log_line, read_log
+from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES, read_whole, screen_text
 from airflow_rocprof.core.benchmarks.model_config import MODEL_FILE, MODEL_START, read_model_config
-from airflow_rocprof.core.benchmarks.options import (
-    MAX_SIZES,
-    NO_OPTIONS,
-    TOO_MANY_SIZES,
-    Assumptions,
-    ReadOptions,
-)
-from airflow_rocprof.core.benchmarks.pytorch import (
-    is_tracelens_header,
-    read_tracelens,
-)
+from airflow_rocprof.core.benchmarks.options import NO_OPTIONS, ReadOptions
+from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, TensileConfig
 from airflow_rocprof.core.benchmarks.trace import TRACE_START, read_trace
-from airflow_rocprof.core.benchmarks.tunableop import TUNABLEOP_ROW, read_tunableop
-from airflow_rocprof.core.benchmarks.tuner_lists import (
-    AITER_LINE,
-    AITER_WORDS,
-    TRITON_KEY,
-    TUNING_LINE,
-    is_aiter_header,
-    is_gemm_tune_header,
-    is_named_by_aiter,
-    is_transformer_engine_header,
-    read_aiter,
-    read_aiter_log,
-    read_gemm_tune,
-    read_transformer_engine,
-    read_triton,
-    read_tuning_file,
-)
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.util.csv_table import BARE_ROW, RowError
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Inputs, flatten, join
-from airflow_rocprof.core.util.memory import collector_paused
 from airflow_rocprof.core.util.store import Store, matches
-from airflow_rocprof.core.util.terminal import without_colours
 
 FORMATS = (
     "a model's config.json, a Tensile config, a log of hipBLASLt, rocBLAS or aiter, a tuning file, "
@@ -87,34 +61,32 @@ _LOOKALIKES = {
 
 T = TypeVar("T")
 Benchmark = TensileConfig | GemmList
-Reader = Callable[[TextIO, Path, Assumptions], Benchmark]
+Reader = Callable[[Source], Benchmark]
 
 _CONFIG = re.compile(
     r"""(?:^\s*|[{,]\s*)["']?(?:BenchmarkProblems|GlobalParameters|TestParameters)["']?\s*:"""
 )
-_EXACT_LINE = re.compile(r"^[ -]*\{?Exact:", re.MULTILINE)
 _CSV_ROW = re.compile(r"[^#]*?\d[ \"]*[,;\t|]")
 # Every header of a CSV of GEMMs has a column K. Most lines of a log are spared a closer look.
 _MAY_BE_HEADER = re.compile(r"(?<![A-Za-z0-9])[Kk](?![A-Za-z0-9])")
 _GZIP_START = b"\x1f\x8b"
-_BOM = "\ufeff"
-_START_BYTES = 65536
+_START_LENGTH = 65536
 
 # Each with what tells that a line belongs to its format. The first that fits wins.
-_LINE_READERS: list[tuple[Callable[[str], object], Reader]] = [
-    (TUNABLEOP_ROW.match, read_tunableop),
-    (TUNING_LINE.match, read_tuning_file),
-    (is_log_line, read_log),
-    (TRITON_KEY.search, read_triton),
-]
-_CSV_READERS: list[tuple[Callable[[str], object], Reader]] = [
-    (is_tracelens_header, read_tracelens),
-    (is_keyed_header, read_keyed_csv),
-    (is_gemm_tune_header, read_gemm_tune),
-    (is_transformer_engine_header, read_transformer_engine),
-    (is_aiter_header, read_aiter),
-    (is_csv_header, read_csv),
-]
+_LINE_READERS: dict[Reader, Callable[[str], object]] = {
+    tunableop.read_tunableop: tunableop.TUNABLEOP_ROW.match,
+    tuner_lists.read_tuning_file: tuner_lists.TUNING_LINE.match,
+    logs.read_log: logs.is_log_line,
+    tuner_lists.read_triton: tuner_lists.TRITON_KEY.search,
+}
+_CSV_READERS: dict[Reader, Callable[[str], object]] = {
+    pytorch.read_tracelens: pytorch.TRACELENS_CSV.is_header,
+    gemm_csv.read_keyed_csv: gemm_csv.KEYED_CSV.is_header,
+    tuner_lists.read_gemm_tune: tuner_lists.GEMM_TUNE_CSV.is_header,
+    tuner_lists.read_transformer_engine: tuner_lists.TRANSFORMER_ENGINE_CSV.is_header,
+    aiter.read_aiter: aiter.is_aiter_header,
+    gemm_csv.read_csv: gemm_csv.PLAIN_CSV.is_header,
+}
 
 
 def find_files(benchmark: Inputs, store: Store) -> list[str]:
@@ -166,13 +138,45 @@ def _stem(path: Path) -> str:
     )
 
 
-def refuse_lookalike(line: str, path: Path, number: int) -> None:
-    for pattern, message in _LOOKALIKES.items():
-        if re.search(pattern, line):
-            raise InputError(f"{path}, line {number}: {message}")
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsing makes millions of objects and no garbage. Scanning them again and again doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
-def combine(lists: Mapping[Path, GemmList], without_gemms: Sequence[str]) -> GemmList:
+@collector_paused()
+def read_benchmark(files: Path | Sequence[Path], options: ReadOptions = NO_OPTIONS) -> Benchmark:
+    """Read a Tensile config, or one or more lists of GEMMs. It has at least one size."""
+    paths = _each_once([files] if isinstance(files, Path) else files, Path)
+    benchmark = _read_file(paths[0], options) if len(paths) == 1 else _read_lists(paths, options)
+    if isinstance(benchmark, GemmList) and benchmark.coverage:
+        return dataclasses.replace(benchmark, notes=[*benchmark.coverage.notes(), *benchmark.notes])
+    return benchmark
+
+
+def _read_lists(paths: Sequence[Path], options: ReadOptions) -> GemmList:
+    lists, without_gemms = {}, []
+    for path in paths:
+        try:
+            benchmark = _read_file(path, options)
+        except NoGemmsError:
+            without_gemms.append(path.name)
+            if len(without_gemms) == len(paths):
+                raise
+            continue
+        if not isinstance(benchmark, GemmList):
+            raise InputError(f"{path} is a Tensile config, which cannot be combined with other files.")
+        lists[path] = benchmark
+    return _combine(lists, without_gemms)
+
+
+def _combine(lists: Mapping[Path, GemmList], without_gemms: Sequence[str]) -> GemmList:
     """Add up the calls. Logs of one library stay a log, and any other mix becomes a CSV."""
     file_of_format = {each.format: path for path, each in lists.items()}
     if {"hipblaslt", "rocblas"} <= file_of_format.keys():
@@ -211,133 +215,103 @@ def combine(lists: Mapping[Path, GemmList], without_gemms: Sequence[str]) -> Gem
     )
 
 
-@collector_paused()
-def read_benchmark(files: Path | Sequence[Path], options: ReadOptions = NO_OPTIONS) -> Benchmark:
-    """Read a Tensile config, or one or more lists of GEMMs. It has at least one size."""
-    paths = _each_once([files] if isinstance(files, Path) else files, Path)
-    benchmark = _read_file(paths[0], options) if len(paths) == 1 else _read_lists(paths, options)
-    if isinstance(benchmark, GemmList) and benchmark.coverage:
-        return dataclasses.replace(benchmark, notes=[*benchmark.coverage.notes(), *benchmark.notes])
-    return benchmark
-
-
-def _read_lists(paths: Sequence[Path], options: ReadOptions) -> GemmList:
-    lists, without_gemms = {}, []
-    for path in paths:
-        try:
-            benchmark = _read_file(path, options)
-        except NoGemmsError:
-            without_gemms.append(path.name)
-            if len(without_gemms) == len(paths):
-                raise
-            continue
-        if not isinstance(benchmark, GemmList):
-            raise InputError(f"{path} is a Tensile config, which cannot be combined with other files.")
-        lists[path] = benchmark
-    return combine(lists, without_gemms)
-
-
 def _read_file(path: Path, options: ReadOptions) -> Benchmark:
-    path, assumptions = list_file(path), Assumptions(options)
+    path = list_file(path)
     try:
         with path.open("rb") as file:
-            is_gzipped = file.peek().startswith(_GZIP_START)
-            content = cast("IO[bytes]", gzip.GzipFile(fileobj=file)) if is_gzipped else file
-            benchmark = _read_content(content, path, assumptions)
+            content = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_START) else file
+            # A log may hold any program's output, so a stray byte is no reason to refuse it.
+            with io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
+                return _read_source(Source(path, text, options))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from error
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path}: this gzip file is cut short or damaged: {error}.") from error
-    if isinstance(benchmark, GemmList):
-        return dataclasses.replace(benchmark, notes=assumptions.notes())
-    return benchmark
 
 
-def _read_content(content: IO[bytes], path: Path, assumptions: Assumptions) -> Benchmark:
-    # A trace may be one line of a gigabyte.
-    start = content.read(_START_BYTES).decode(errors="replace")
-    if TRACE_START.match(start.removeprefix(_BOM)):
-        content.seek(len(_BOM.encode()) if start.startswith(_BOM) else 0)
-        return read_trace(content, path, assumptions)
-    if MODEL_START.match(start.removeprefix(_BOM)):
-        content.seek(0)
-        return read_model_config(io.TextIOWrapper(content, "utf-8-sig", "replace"), path, assumptions)
-    if start.startswith(("SQLite", '{"rocprof')):  # These may be huge too.
-        refuse_lookalike(start, path, 1)
-    content.seek(0)
-    words = screen_text(content, path, (PROBLEMS, AITER_WORDS))
-    content.seek(0)
-    # A log may hold any program's output, so a stray byte is no reason to refuse it.
-    with io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as file:
-        read = _choose_reader(file, path, may_be_config=PROBLEMS in words)
-        if read is read_log and AITER_WORDS in words:
-            assumptions.note(
-                "aiter's own lines are passed over. To read those, put them in a file of their own."
-            )
-        if any(read is reader for _, reader in _CSV_READERS):
-            _refuse_too_many_rows(file, path)
-        file.seek(0)
-        return read(file, path, assumptions)
+def _read_source(source: Source) -> Benchmark:
+    try:
+        read = _choose_reader(source)
+        if read in _CSV_READERS:
+            _refuse_too_many_rows(source)
+        source.text.seek(0)
+        source.line = 0
+        return read(source)
+    except (RowError, csv.Error) as error:
+        raise source.error(error) from None
 
 
-def _choose_reader(file: TextIO, path: Path, *, may_be_config: bool) -> Reader:
-    """A config may hold any other key. Of other files, the first line that belongs to a format decides."""
-    if may_be_config and any(PROBLEMS in line and _CONFIG.search(line.partition("#")[0]) for line in file):
+def _choose_reader(source: Source) -> Reader:
+    # These formats are told by their start, since they may be one line of a gigabyte.
+    start = source.text.read(_START_LENGTH)
+    if TRACE_START.match(start):
+        return read_trace
+    if MODEL_START.match(start):
+        return read_model_config
+    if start.startswith(("SQLite", '{"rocprof')):
+        _refuse_lookalike(start)
+    source.text.seek(0)
+    words = screen_text(source.text.buffer, source.path, (PROBLEMS, aiter.AITER_WORDS))
+    # A config may hold any other key, so this one is looked for first.
+    if PROBLEMS in words and any(
+        PROBLEMS in line and _CONFIG.search(line.partition("#")[0]) for line in source.lines()
+    ):
         return _read_config
-    file.seek(0)
+    read = _reader_of_lines(source)
+    if read is logs.read_log and aiter.AITER_WORDS in words:
+        source.note("aiter's own lines are passed over. To read those, put them in a file of their own.")
+    return read
+
+
+def _reader_of_lines(source: Source) -> Reader:
+    """The first line that belongs to a format decides."""
     is_empty, bench_output_at = True, 0
     fallback: Reader | None = None
-    for number, line in enumerate(map(without_colours, file), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        if fallback is read_aiter_log:
+    lines = source.lines()
+    for line in lines:
+        _refuse_lookalike(line)
+        if aiter.AITER_LINE.search(line):
             # Its lines come first in a server's log, but only the libraries count their calls.
-            if is_log_line(line):
-                return read_log
-            continue
-        refuse_lookalike(line, path, number)
-        if AITER_LINE.search(line):
-            fallback = read_aiter_log
-        elif BENCH_OUTPUT.search(line):
+            return logs.read_log if any(map(logs.is_log_line, lines)) else aiter.read_aiter_log
+        if BENCH_OUTPUT.search(line):
             # It looks like a CSV, and a log may start with it.
-            bench_output_at = bench_output_at or number
+            bench_output_at = bench_output_at or source.line
         elif _CONFIG.search(line):
             fallback = _read_config
         elif reader := _reader_of_line(line):
-            return read_aiter if reader is read_csv and is_named_by_aiter(path, line) else reader
+            is_aiters = reader is gemm_csv.read_csv and aiter.is_named_by_aiter(source.path, line)
+            return aiter.read_aiter if is_aiters else reader
         elif is_empty and BARE_ROW.match(line):
-            fallback = read_csv
+            fallback = gemm_csv.read_csv
         is_empty = False
-    if bench_output_at and fallback is not read_aiter_log:
-        raise InputError(f"{path}, line {bench_output_at}: this is what a bench tool prints. Give {FORMATS}.")
+    if bench_output_at:
+        raise source.error(f"this is what a bench tool prints. Give {FORMATS}.", bench_output_at)
     if fallback:
         return fallback
     if is_empty:
-        raise NoGemmsError(f"{path} is empty. Give {FORMATS}.")
-    raise InputError(f"{path} is not a benchmark: no line has {PROBLEMS} or a GEMM. Give {FORMATS}.")
+        raise NoGemmsError(f"{source.path} is empty. Give {FORMATS}.")
+    raise InputError(f"{source.path} is not a benchmark: no line has {PROBLEMS} or a GEMM. Give {FORMATS}.")
 
 
 def _reader_of_line(line: str) -> Reader | None:
-    readers = _LINE_READERS + _CSV_READERS if _MAY_BE_HEADER.search(line) else _LINE_READERS
-    return next((reader for fits, reader in readers if fits(line)), None)
+    readers = _LINE_READERS | _CSV_READERS if _MAY_BE_HEADER.search(line) else _LINE_READERS
+    return next((reader for reader, fits in readers.items() if fits(line)), None)
 
 
-def _read_config(file: TextIO, path: Path, assumptions: Assumptions) -> TensileConfig:
-    text = read_whole(file, path)
-    # Parsing a million lines of YAML only to refuse them would take a minute.
-    for count, exact in enumerate(_EXACT_LINE.finditer(text), 1):
-        if count > MAX_SIZES:
-            line = text.count("\n", 0, exact.start()) + 1
-            raise InputError(f"{path}, line {line}: {TOO_MANY_SIZES}")
-    return TensileConfig.parse(text, path)
+def _refuse_lookalike(line: str) -> None:
+    for pattern, message in _LOOKALIKES.items():
+        if re.search(pattern, line):
+            raise RowError(message)
 
 
-def _refuse_too_many_rows(file: TextIO, path: Path) -> None:
+def _read_config(source: Source) -> TensileConfig:
+    return TensileConfig.parse(read_whole(source.text, source.path), source.path)
+
+
+def _refuse_too_many_rows(source: Source) -> None:
     """Counting the rows is far faster than reading them."""
-    file.seek(0)
     rows = set()
-    for number, line in enumerate(file, 1):
-        if _CSV_ROW.match(line):
-            rows.add(line)
+    for line in filter(_CSV_ROW.match, source.lines()):
+        rows.add(line)
         if len(rows) > MAX_SIZES:
-            raise InputError(f"{path}, line {number}: {TOO_MANY_SIZES}")
+            raise RowError(TOO_MANY_SIZES)

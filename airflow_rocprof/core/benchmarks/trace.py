@@ -1,25 +1,25 @@
 """Read the GEMMs in a trace of PyTorch's profiler, and tell how much of its GEMM time they leave out."""
 
 import bisect
+import codecs
 import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import ijson
 import msgspec
 
 from airflow_rocprof.core.benchmarks.calls import shape_of_call
-from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
-from airflow_rocprof.core.benchmarks.limits import ScreenedJson
-from airflow_rocprof.core.benchmarks.options import MAX_SIZES, TOO_MANY_SIZES, Assumptions
+from airflow_rocprof.core.benchmarks.gemm_list import GemmList
+from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES, ScreenedJson
 from airflow_rocprof.core.benchmarks.pytorch import GEMM_OPERATORS, INPUT_KEYS, call_fields
+from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.model.plan import WITHOUT_GRAPHS, TraceCoverage
 from airflow_rocprof.core.model.time_use import kind_of
 from airflow_rocprof.core.util.csv_table import RowError
-from airflow_rocprof.core.util.errors import InputError
 
 TRACE_START = re.compile(
     r'\s*(?:\{.*?"(?:traceEvents|schemaVersion|deviceProperties)"|\[\s*\{.*?"ph")\s*:', re.DOTALL
@@ -43,50 +43,45 @@ class _Span(NamedTuple):
     operator: _Operator
 
 
-def read_trace(file: IO[bytes], path: Path, assumptions: Assumptions) -> GemmList:
-    trace, tally = _Trace(), CallTally()
+def read_trace(source: Source) -> GemmList:
+    trace = _Trace()
+    for event in _events(source):
+        trace.add(event)
+    counts, coverage = trace.finish()
     unread: Counter[str] = Counter()
+    for (name, inputs), count in counts.items():
+        if not inputs:
+            unread[name] += count
+            continue
+        shape = shape_of_call("hipblaslt", call_fields(name, msgspec.json.decode(inputs), source))
+        if shape.flops:
+            source.tally.add_shape(shape, count)
+    names = [f"{name} ({count:,})" for name, count in unread.most_common()]
+    source.note_names("These operators are not read, or have no recorded sizes", names)
+    if trace.hides_graphs:
+        source.note(f"The trace replays graphs, and does not show what is in them. {WITHOUT_GRAPHS}")
+    if not source.tally.calls:
+        has_only_other_products = unread and unread.keys().isdisjoint(GEMM_OPERATORS)
+        if coverage.replayed_kernels or trace.hides_graphs or has_only_other_products:
+            cause = " ".join([*coverage.notes(), *source.notes()])
+        else:
+            cause = "Record it with PyTorch's profiler, with the CPU activity and record_shapes=True."
+        raise RowError(f"this trace has no matrix product with its sizes. {cause}")
+    return replace(source.gemm_list("pytorch-trace"), coverage=coverage if coverage.kernels else None)
+
+
+def _events(source: Source) -> Iterator[Event]:
+    file = source.text.buffer
+    start = file.read(1024)
+    file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+    is_list = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+    screened = ScreenedJson(file, source.path, list_depth=1 if is_list else 2)
     try:
-        for event in _events(file, path):
-            trace.add(event)
-        counts, coverage = trace.finish()
-        for (name, inputs), count in counts.items():
-            if not inputs:
-                unread[name] += count
-                continue
-            shape = shape_of_call("hipblaslt", call_fields(name, msgspec.json.decode(inputs), assumptions))
-            if shape.flops:
-                tally.add_shape(shape, count)
+        events = ijson.items(screened, "item" if is_list else "traceEvents.item", use_float=True)
+        yield from (event for event in events if isinstance(event, dict))
     except (ijson.JSONError, UnicodeError) as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(f"{path}: the trace is cut short or not valid JSON ({cause}).") from None
-    except RowError as error:
-        raise InputError(f"{path}: {error}") from None
-    names = [f"{name} ({count:,})" for name, count in unread.most_common()]
-    assumptions.note_names("These operators are not read, or have no recorded sizes", names)
-    if trace.hides_graphs:
-        assumptions.note(f"The trace replays graphs, and does not show what is in them. {WITHOUT_GRAPHS}")
-    if not tally.calls:
-        cause = "Record it with PyTorch's profiler, with the CPU activity and record_shapes=True."
-        if (
-            coverage.replayed_kernels
-            or trace.hides_graphs
-            or (unread and unread.keys().isdisjoint(GEMM_OPERATORS))
-        ):
-            cause = " ".join([*coverage.notes(), *assumptions.notes()])
-        raise InputError(f"{path}: this trace has no matrix product with its sizes. {cause}")
-    return GemmList(
-        "csv", tally.calls, 0, origin="pytorch-trace", coverage=coverage if coverage.kernels else None
-    )
-
-
-def _events(file: IO[bytes], path: Path) -> Iterator[Event]:
-    start = file.tell()
-    is_list = file.read(1024).lstrip().startswith(b"[")
-    file.seek(start)
-    screened = ScreenedJson(file, path, list_depth=1 if is_list else 2)
-    events = ijson.items(screened, "item" if is_list else "traceEvents.item", use_float=True)
-    return (event for event in events if isinstance(event, dict))
+        raise RowError(f"the trace is cut short or not valid JSON ({cause}).") from None
 
 
 class _Trace:
@@ -114,12 +109,11 @@ class _Trace:
         elif _is_number(correlation := arguments.get("correlation", -1)):
             if category == "kernel":
                 self._add_kernel(name, correlation, event.get("dur"))
-            elif "GraphLaunch" in name and category.endswith(("runtime", "driver")):
-                self._graph_launches.add(correlation)
-            elif (
-                "Launch" in name and category.endswith(("runtime", "driver")) and _is_number(event.get("ts"))
-            ):
-                self._launches[_thread(event)].extend((event["ts"], correlation))
+            elif "Launch" in name and category.endswith(("runtime", "driver")):
+                if "GraphLaunch" in name:
+                    self._graph_launches.add(correlation)
+                elif _is_number(event.get("ts")):
+                    self._launches[_thread(event)].extend((event["ts"], correlation))
 
     def _add_operator(self, name: str, event: Event, arguments: Event) -> None:
         is_read = name in GEMM_OPERATORS and arguments.get("Input Dims")

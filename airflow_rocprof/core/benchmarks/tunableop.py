@@ -1,8 +1,6 @@
 """Read the files of PyTorch's TunableOp, tuned or untuned. A row's signature is the BLAS call itself."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from airflow_rocprof.core.benchmarks.calls import (
@@ -13,14 +11,12 @@ from airflow_rocprof.core.benchmarks.calls import (
     bias_fields,
     shape_of_call,
 )
-from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
+from airflow_rocprof.core.benchmarks.gemm_list import GemmList
 from airflow_rocprof.core.benchmarks.log_lines import record_fields
-from airflow_rocprof.core.benchmarks.options import Assumptions
 from airflow_rocprof.core.benchmarks.pytorch import is_packed
+from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.model.problem_key import MATRICES
 from airflow_rocprof.core.util.csv_table import RowError, cell_value
-from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.terminal import without_colours
 
 TUNABLEOP_ROW = re.compile(r"""[\s"]*(?:Validator[\s"]*[,;\t|]|\w*Gemm\w*TunableOp_)""")
 _CELL_BORDER = re.compile(r"""[\s"]*[,;\t|][\s"]*""")
@@ -38,29 +34,24 @@ _SIZES = ("M", "N", "K", "batch_count", "lda", "ldb", "ldc")
 _ONLY_IN_PARAMS = ("compute_type", *(f"stride_{matrix}" for matrix in MATRICES))
 
 
-def read_tunableop(lines: Iterable[str], path: Path, assumptions: Assumptions) -> GemmList:
-    tally, skipped, last_row = CallTally(), 0, ""
-    for number, line in enumerate(map(without_colours, lines), 1):
+def read_tunableop(source: Source) -> GemmList:
+    last_row = ""
+    for line in source.lines():
         if not TUNABLEOP_ROW.match(line):
-            skipped += bool(line.strip(',;"\t\n ')) and not line.startswith("#")
+            source.skipped_lines += bool(line.strip(',;"\t\n '))
         elif "TunableOp_" in line:
             if not line.endswith("\n") and _is_cut(line, last_row):
-                assumptions.note(f"Line {number} is cut short, and was passed over.")
+                source.note(f"Line {source.line} is cut short, and was passed over.")
                 continue
-            try:
-                tally.add_shape(shape_of_call("hipblaslt", _fields(line, assumptions)))
-            except RowError as error:
-                raise InputError(f"{path}, line {number}: {error}") from None
+            source.tally.add_shape(shape_of_call("hipblaslt", _fields(line, source)))
             last_row = line
             if _SOLUTION.search(line):
-                assumptions.note(
+                source.note(
                     "The file's solutions are not used, even with keep_solution: they hold only for the "
                     "libraries of one PyTorch. To time them, deploy the file and use the workload pytorch."
                 )
-    if not tally.calls:
-        raise InputError(f"{path}: this TunableOp file lists no GEMM, so there are no sizes to measure.")
-    assumptions.note("TunableOp does not count calls, so each row is one.")
-    return GemmList("csv", tally.calls, skipped, origin="tunableop")
+    source.note("TunableOp does not count calls, so each row is one.")
+    return source.gemm_list("tunableop")
 
 
 def _is_cut(line: str, row_before: str) -> bool:
@@ -71,7 +62,7 @@ def _is_cut(line: str, row_before: str) -> bool:
     return any(re.search(part, row_before) and not re.search(part, line) for part in parts)
 
 
-def _fields(line: str, assumptions: Assumptions) -> dict[str, Any]:
+def _fields(line: str, source: Source) -> dict[str, Any]:
     row, _, record = line.partition("BLAS_PARAMS:")
     cells = [*_CELL_BORDER.split(row.strip().strip('"')), ""]
     operator, signature = _OPERATOR.fullmatch(cells[0]), _SIGNATURE.fullmatch(cells[1])
@@ -92,9 +83,7 @@ def _fields(line: str, assumptions: Assumptions) -> dict[str, Any]:
     # A spreadsheet saves the record's fields as cells.
     if params := record_fields(_CELL_BORDER.sub(", ", record)):
         return fields | _from_params(params[0], is_scaled=operator["kind"] == "ScaledGemm")
-    assumptions.note(
-        "No BLAS_PARAMS, so alpha is 1, beta is 0, batches are packed and there is no activation."
-    )
+    source.note("No BLAS_PARAMS, so alpha is 1, beta is 0, batches are packed and there is no activation.")
     return fields
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import yaml
 
-from airflow_rocprof.core.benchmarks.limits import MAX_DEPTH, TOO_DEEP
-from airflow_rocprof.core.benchmarks.options import NOT_UTF8, STRAY_BYTE
+from airflow_rocprof.core.benchmarks.limits import MAX_DEPTH, NOT_UTF8, STRAY_BYTE, TOO_DEEP
 from airflow_rocprof.core.util.errors import InputError
 
 Place = tuple[str | int, ...]

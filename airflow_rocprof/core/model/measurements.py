@@ -15,6 +15,7 @@ from airflow_rocprof.core.model.subjects import Kernel, Shape, shape_of_row, who
 from airflow_rocprof.core.model.time_use import RankTime
 from airflow_rocprof.core.util.csv_table import (
     RowError,
+    Schema,
     Table,
     cell_value,
     escape_formula,
@@ -129,7 +130,7 @@ def read_measurements(path: Path) -> list[Measurement]:
 
 
 def _read_rows(lines: Iterator[str], path: Path) -> Iterator[Measurement]:
-    table = Table(lines, path, _meaning, _REQUIRED, kind="measurements")
+    table = Table(lines, path, Schema(_meaning, _REQUIRED, "measurements"))
     places = {column: position for position, column in table.columns.items()}
     width, least_width = len(table.header), 1 + max(places[name] for name in _REQUIRED)
     # An absent column points at the empty cell that each row gets at its end.

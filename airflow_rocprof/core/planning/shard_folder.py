@@ -1,7 +1,7 @@
 """Put a split into a folder that may hold an older split, and files that are not ours."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -34,15 +34,31 @@ class ShardFolder:
     def __str__(self) -> str:
         return str(self.location).rstrip("/")
 
-    def names(self) -> Collection[str]:
-        if self.store.place(self.location).is_file():
-            raise InputError(f"{self} is a file. Give a folder for the shards.")
-        return self.store.list_names(self.location)
+    def install(self, plan: Plan, shards: Mapping[str, bytes], inputs: Collection[Location] = ()) -> None:
+        """Replace the older split. The shards count once ``plan.json`` is there, which comes last.
 
-    def name_inside(self, file: Location) -> str | None:
-        """The name of a file, if it lies in this folder."""
-        path = self.store.place(file).resolve()
-        return path.name if path.parent == self.store.place(self.location).resolve() else None
+        :param inputs: The benchmark's files, which must stay even if they are older shards.
+        """
+        if (folder := self.store.place(self.location).resolve()).is_file():
+            raise InputError(f"{self} is a file. Give a folder for the shards.")
+        paths = (self.store.place(file).resolve() for file in inputs)
+        keep = {path.name for path in paths if path.parent == folder}
+        with self.store.exclusive(join(self.location, PLAN_FILE)):
+            present = set(self.store.list_names(self.location))
+            ours = self._our_shards(present) - keep
+            for name in sorted((present - ours) & shards.keys()):
+                if self.read(name) != shards[name]:
+                    raise InputError(
+                        f"{self}/{name} is in the way, and is not an unchanged shard of an older split. "
+                        "Move it, or choose another folder or name."
+                    )
+            journal = _Journal(files=sorted(ours | shards.keys() - keep))
+            self.write({JOURNAL_FILE: encode_document(journal)})
+            self.store.remove(self.location, present & {PLAN_FILE})
+            self.store.remove(self.location, ours - shards.keys())
+            self.write({name: content for name, content in shards.items() if name not in keep})
+            self.write({PLAN_FILE: encode_document(plan)})
+            self.store.remove(self.location, [JOURNAL_FILE])
 
     def read(self, name: str) -> bytes:
         copy = self.store.fetch(join(self.location, name), only=lambda inner: False)
@@ -60,57 +76,25 @@ class ShardFolder:
                 (draft / name).write_bytes(content)
         self.store.publish(draft, self.location, replace_folder=False)
 
-    def remove(self, names: Iterable[str]) -> None:
-        self.store.remove(self.location, names)
-
-
-def install(
-    plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, *, keep: Collection[str] = ()
-) -> None:
-    """Replace the folder's older split. The shards count once ``plan.json`` is there, which comes last.
-
-    ``keep`` names the inputs, which must stay even if they are older shards.
-    """
-    with folder.store.exclusive(join(folder.location, PLAN_FILE)):
-        _install(plan, shards, folder, set(keep))
-
-
-def _install(plan: Plan, shards: Mapping[str, bytes], folder: ShardFolder, keep: set[str]) -> None:
-    present = set(folder.names())
-    ours = _our_shards(folder, present) - keep
-    for name in sorted((present - ours) & shards.keys()):
-        if folder.read(name) != shards[name]:
+    def _our_shards(self, present: set[str]) -> set[str]:
+        ours = set()
+        if JOURNAL_FILE in present:
+            with suppress(msgspec.DecodeError):
+                ours = present & set(msgspec.json.decode(self.read(JOURNAL_FILE), type=_Journal).files)
+        if PLAN_FILE not in present:
+            return ours
+        try:
+            older = msgspec.json.decode(self.read(PLAN_FILE), type=Plan)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InputError(
-                f"{folder}/{name} is in the way, and is not an unchanged shard of an older split. "
-                "Move it, or choose another folder or name."
-            )
-    folder.write({JOURNAL_FILE: msgspec.json.encode(_Journal(files=sorted(ours | shards.keys() - keep)))})
-    folder.remove(present & {PLAN_FILE})
-    folder.remove(ours - shards.keys())
-    folder.write({name: content for name, content in shards.items() if name not in keep})
-    folder.write({PLAN_FILE: encode_document(plan)})
-    folder.remove([JOURNAL_FILE])
-
-
-def _our_shards(folder: ShardFolder, present: set[str]) -> set[str]:
-    ours = set()
-    if JOURNAL_FILE in present:
-        with suppress(msgspec.DecodeError):
-            ours = present & set(msgspec.json.decode(folder.read(JOURNAL_FILE), type=_Journal).files)
-    if PLAN_FILE not in present:
+                f"{self}/{PLAN_FILE} is in the way, and is not the plan of an older split ({error}). "
+                "Move it, or choose another folder."
+            ) from error
+        for shard in older.shards:
+            if shard.file not in present:
+                continue
+            if checksum(self.read(shard.file)) == shard.sha256:
+                ours.add(shard.file)
+            else:
+                log.warning("%s/%s was changed after the last split, so it is left alone.", self, shard.file)
         return ours
-    try:
-        older = msgspec.json.decode(folder.read(PLAN_FILE), type=Plan)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{folder}/{PLAN_FILE} is in the way, and is not the plan of an older split ({error}). "
-            "Move it, or choose another folder."
-        ) from error
-    for shard in older.shards:
-        if shard.file not in present:
-            continue
-        if checksum(folder.read(shard.file)) == shard.sha256:
-            ours.add(shard.file)
-        else:
-            log.warning("%s/%s was changed after the last split, so it is left alone.", folder, shard.file)
-    return ours

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
-from airflow_rocprof.core.benchmarks.reading import default_name, find_files, list_file
+from airflow_rocprof.core.benchmarks.reading import collector_paused, default_name, find_files, list_file
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, read_manifest
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
 from airflow_rocprof.core.model.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
@@ -18,12 +18,11 @@ from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.model.subjects import Subject
 from airflow_rocprof.core.planning.estimate import Estimator
 from airflow_rocprof.core.planning.options import SplitOptions
-from airflow_rocprof.core.planning.shard_folder import ShardFolder, install
+from airflow_rocprof.core.planning.shard_folder import ShardFolder
 from airflow_rocprof.core.planning.work import Portion, Shard, cut, find_lots, render, shard_seconds
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import checksum, file_checksum, staged
 from airflow_rocprof.core.util.locations import Inputs, Location
-from airflow_rocprof.core.util.memory import collector_paused
 from airflow_rocprof.core.util.store import LOCAL, Store
 from airflow_rocprof.core.util.terminal import Figure, count_of, table_lines
 
@@ -81,16 +80,12 @@ def split_benchmark(
     :param benchmark: A file, a package, a glob pattern, or a list of these.
     """
     locations = find_files(benchmark, store)
-    plan, files = plan_split([_fetch(location, store) for location in locations], options, timings, divide)
+    # Of a package, only the measurements are needed.
+    paths = [store.fetch(location, only=lambda name: name == MEASUREMENTS_FILE) for location in locations]
+    plan, files = plan_split(paths, options, timings, divide)
     check(plan)
-    folder = ShardFolder(out, store)
-    install(plan, files, folder, keep={name for name in map(folder.name_inside, locations) if name})
+    ShardFolder(out, store).install(plan, files, inputs=locations)
     return plan
-
-
-def _fetch(location: Location, store: Store) -> Path:
-    """Of a package, only its measurements."""
-    return store.fetch(location, only=lambda name: name == MEASUREMENTS_FILE)
 
 
 @collector_paused()

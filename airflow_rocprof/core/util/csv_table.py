@@ -3,18 +3,16 @@
 import csv
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from airflow_rocprof.core.util.errors import InputError
 
 _SIZE = r'[\s"]*\d+(?:\.\d+)?(?:[eE]\+?\d+)?[\s"]*'
 BARE_ROW = re.compile(rf"{_SIZE}([,;\t]){_SIZE}\1{_SIZE}(?:\1|$)")
 """Starts with three numbers, so it is no header."""
-
-Meaning = Callable[[str, Sequence[str]], str | None]
-"""Tells which column a name stands for, given the whole header. None for one that is not known."""
 
 _HEADER_WITHIN_LINES = 20
 _DELIMITERS = ",;\t|"
@@ -29,30 +27,39 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 class RowError(Exception):
-    """What is wrong with a row, a record or a line. The reader of the file adds where."""
+    """What is wrong with a row, a record or an entry. The reader of the file adds where."""
 
 
-def header_delimiter(line: str, meaning: Meaning, required: Collection[str]) -> str | None:
-    """The delimiter of a line that names the required columns. None for any other line."""
-    used = (delimiter for delimiter in _DELIMITERS if delimiter in line)
-    return next((each for each in used if not lacking_columns(line.split(each), meaning, required)), None)
+class Schema(NamedTuple):
+    """The columns of one format of CSV."""
 
+    meaning: Callable[[str, Sequence[str]], str | None]
+    """Tells which column a name stands for, given the whole header. None for one that is not known."""
+    required: Sequence[str]
+    kind: str = "GEMMs"
+    """What its rows are, for a message."""
 
-def header_names(line: str, meaning: Meaning, required: Collection[str]) -> list[str]:
-    """The names in a line that has the required columns. Empty for any other line."""
-    delimiter = header_delimiter(line, meaning, required)
-    return [name.strip(' "\r\n') for name in line.split(delimiter)] if delimiter else []
+    def lacking(self, names: Sequence[str]) -> list[str]:
+        present = {self.meaning(name, names) for name in names}
+        return [column for column in self.required if column not in present]
 
+    def delimiter(self, line: str) -> str | None:
+        """None for a line that is no header of this format."""
+        used = (delimiter for delimiter in _DELIMITERS if delimiter in line)
+        return next((delimiter for delimiter in used if not self.lacking(line.split(delimiter))), None)
 
-def lacking_columns(names: Sequence[str], meaning: Meaning, required: Collection[str]) -> list[str]:
-    present = {meaning(name, names) for name in names}
-    return [column for column in required if column not in present]
+    def is_header(self, line: str) -> bool:
+        return self.delimiter(line) is not None
+
+    def names(self, line: str) -> list[str]:
+        """Empty for a line that is no header of this format."""
+        delimiter = self.delimiter(line)
+        return [name.strip(' "\r\n') for name in line.split(delimiter)] if delimiter else []
 
 
 class Table:
     """Finds the header, and then gives the rows.
 
-    :param kind: What its rows are, for a message.
     :param bare: Gives the header of a file that has none, from the number of cells in its first row.
     :param lines_before: How many lines of the file precede ``lines``.
     """
@@ -61,24 +68,21 @@ class Table:
         self,
         lines: Iterator[str],
         path: Path,
-        meaning: Meaning,
-        required: Sequence[str],
-        *,
-        kind: str,
+        schema: Schema,
         bare: Callable[[int], Sequence[str]] | None = None,
         lines_before: int = 0,
     ) -> None:
-        self._lines_before = lines_before
-        self._path, self._meaning, self._required, self._kind = path, meaning, required, kind
+        self._path, self._schema = path, schema
         head = self._read_head(lines, bare is not None)
-        self._start = len(head) - 1
+        start = len(head) - 1
         first_row = BARE_ROW.match(head[-1]) if bare else None
-        if first_row and len(head) > 1 and self._delimiter_of(head[-2]):  # NumPy's header is a comment.
-            self._start, first_row = len(head) - 2, None
-        self.delimiter = first_row[1] if first_row else self._delimiter_of(head[self._start]) or ","
-        self.skipped = sum(map(_has_content, head[: self._start]))
+        if first_row and start and schema.is_header(head[-2]):  # NumPy's header is a comment.
+            start, first_row = start - 1, None
+        self._lines_before = lines_before + start
+        self.delimiter = first_row[1] if first_row else schema.delimiter(head[start]) or ","
+        self.skipped = sum(map(_has_content, head[:start]))
         """How many lines were titles or totals."""
-        rest = itertools.chain(head[self._start :], lines)
+        rest = itertools.chain(head[start:], lines)
         self._reader = csv.reader(rest, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         with self.naming_the_line():
             if bare and first_row:
@@ -105,15 +109,10 @@ class Table:
             else:
                 yield cells
 
-    def other_names(self) -> list[str]:
-        """Those in the header that have no meaning."""
-        return [name for place, name in enumerate(self.header) if name and place not in self.columns]
-
-    def by_meaning(self, cells: Sequence[str]) -> dict[str, str]:
-        """Those of a row's cells that are not empty, and whose column has a meaning."""
-        return {
-            self.columns[place]: cell for place, cell in enumerate(cells) if cell and place in self.columns
-        }
+    @property
+    def line(self) -> int:
+        """The number of the line that was read last."""
+        return self._lines_before + max(1, self._reader.line_num)
 
     @contextmanager
     def naming_the_line(self) -> Iterator[None]:
@@ -121,8 +120,7 @@ class Table:
         try:
             yield
         except (RowError, csv.Error) as error:
-            line = self._lines_before + self._start + max(1, self._reader.line_num)
-            raise InputError(f"{self._path}, line {line}: {error}") from None
+            raise InputError(f"{self._path}, line {self.line}: {error}") from None
 
     def number(self, column: str, cell: str) -> float:
         unclear = _GROUPED_OR_DECIMAL.fullmatch(cell)
@@ -136,26 +134,25 @@ class Table:
         except ValueError:
             raise RowError(f"{column} must be a plain number, not {cell!r}.") from None
 
-    def _delimiter_of(self, line: str) -> str | None:
-        return header_delimiter(line, self._meaning, self._required)
-
     def _read_head(self, lines: Iterator[str], bare: bool) -> list[str]:
         """The lines up to the header, or up to the first row if there is none."""
         head = []
         for line in lines if bare else itertools.islice(lines, _HEADER_WITHIN_LINES):
             head.append(line)
-            if (bare and BARE_ROW.match(line)) or (
-                self._delimiter_of(line) and not (bare and line.startswith("#"))
-            ):
+            if bare and line.startswith("#"):
+                continue
+            if self._schema.is_header(line) or (bare and BARE_ROW.match(line)):
                 return head
         guesses = (line.split(delimiter) for line in head or [""] for delimiter in _DELIMITERS)
-        lacking = min((lacking_columns(names, self._meaning, self._required) for names in guesses), key=len)
-        raise InputError(f"{self._path} is no CSV of {self._kind}: its header lacks {', '.join(lacking)}.")
+        lacking = min((self._schema.lacking(names) for names in guesses), key=len)
+        raise InputError(
+            f"{self._path} is no CSV of {self._schema.kind}: its header lacks {', '.join(lacking)}."
+        )
 
     def _find_columns(self) -> dict[int, str]:
         columns: dict[int, str] = {}
         for position, name in enumerate(self.header):
-            if not (column := self._meaning(name, self.header)):
+            if not (column := self._schema.meaning(name, self.header)):
                 continue
             if column in columns.values():
                 raise RowError(f"two columns stand for {column}: the header has the column {column} twice.")

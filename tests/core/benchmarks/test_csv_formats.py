@@ -154,3 +154,8 @@ KEYED = "data_type,transpose_a,transpose_b,m,n,batch,k,problem_key"
 def test_what_cannot_be_honoured_is_refused(tmp_path, text, options, cause):
     with pytest.raises(InputError, match=f"calls.txt, {cause}"):
         read_benchmark(write(tmp_path, text), ReadOptions(**options))
+
+
+@pytest.mark.parametrize("table", [f"{KEYED}\ns,0,0,8,4,1,2,\n", "param: M,param: N,param: K\n4,8,2\n"])
+def test_any_number_of_comments_may_precede_a_header(tmp_path, table):
+    assert read(tmp_path, "# A remark\n" * 30 + table).shapes() == {Shape("s", 0, 0, 8, 4, 1, 2): 1}

@@ -36,6 +36,13 @@ def test_a_gzip_bomb_is_refused_before_its_end(tmp_path, start, repeated, cause)
         read_benchmark(tmp_path / "bomb.gz")
 
 
+def test_a_models_config_is_not_read_without_end(tmp_path):
+    members = gzip.compress(b'{"model_type": "llama",') + gzip.compress(b" " * 2**20) * 5000
+    (tmp_path / "bomb.gz").write_bytes(members)
+    with pytest.raises(InputError, match=r"bomb\.gz is larger than 128 MiB"):
+        read_benchmark(tmp_path / "bomb.gz")
+
+
 @given(text=st.text('[]{}"\\a', max_size=12), size=st.integers(1, 9), depth=st.sampled_from([50, 51]))
 def test_brackets_in_strings_do_not_nest(text, size, depth):
     document = f"[{json.dumps(text)}," * depth + "0" + f",{json.dumps(text)}]" * depth
@@ -64,6 +71,7 @@ def test_brackets_in_strings_do_not_nest(text, size, depth):
         "BenchmarkProblems:\n- - {OperationType: GEMM, DataType: s}\n"
         "  - BenchmarkFinalParameters:\n    - ProblemSizes:\n      - Exact: [777, 1, 1]\n",
         'param: M,param: N,param: K,param: stride_A\n1,1,1,"(777, 1)"\n'.replace("1,1,1", "2,2,2"),
+        '{"model_type": "llama", "hidden_size": 777}',
         trace(op(0, 1, dims=([777, 32], [32, 64]))),
     ],
 )

@@ -139,6 +139,11 @@ def test_aiters_line_without_a_type(tmp_path):
         read_benchmark(write(tmp_path, line))
 
 
+def test_aiters_line_in_a_comment_is_no_gemm(tmp_path):
+    text = aiter(MISS % "bf16") + "# " + aiter(MISS % "bf16", "M:1, N:2, K:3")
+    assert read(tmp_path, text).shapes() == {layer("b"): 1}
+
+
 def test_hipblaslts_lines_win_over_aiters(tmp_path):
     gemms = read(tmp_path, aiter(MISS % "bf16") + "hipblaslt-bench -m 1 -n 2 -k 3 -r f32_r\n")
     assert [shape.m for shape in gemms.shapes()] == [1]
@@ -164,3 +169,9 @@ def test_hipblaslts_tuning_files(tmp_path):
     assert read(tmp_path, without_names).shapes() == {layer("h", "activation_type=relu"): 1}
     with pytest.raises(InputError, match="line 5: the entry has 34 cells"):
         read_benchmark(write(tmp_path, text[:-20]))
+
+
+def test_a_coloured_entry_of_a_tuning_file_is_read(tmp_path):
+    first, second = (ENTRY.format(m, "0,0,none,0,f16_r,0,9.5,1.5") for m in (64, 96))
+    gemms = read(tmp_path, f"{TUNING_HEADER}{first}\x1b[32m{second}")
+    assert gemms.shapes() == {layer("h"): 1, layer("h", m=96): 1}

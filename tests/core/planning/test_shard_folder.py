@@ -1,7 +1,7 @@
 import pytest
 
 from airflow_rocprof.core.planning.options import SplitOptions
-from airflow_rocprof.core.planning.shard_folder import ShardFolder, install
+from airflow_rocprof.core.planning.shard_folder import ShardFolder
 from airflow_rocprof.core.planning.split import plan_split, split_benchmark
 from airflow_rocprof.core.util.errors import InputError
 from tests.core.benchmarks.configs import split
@@ -56,7 +56,7 @@ def test_an_interrupted_split_leaves_no_plan_and_the_next_clears_up(tmp_path):
 
     split(EXAMPLE, tmp_path, sizes_per_shard=6, name="older")
     with pytest.raises(OSError, match="No space"):
-        install(*plan_split(EXAMPLE, SplitOptions(sizes_per_shard=2)), FullDisk(tmp_path))
+        FullDisk(tmp_path).install(*plan_split(EXAMPLE, SplitOptions(sizes_per_shard=2)))
     assert "plan.json" not in contents(tmp_path)
     split(EXAMPLE, tmp_path, shards=1)
     assert contents(tmp_path).keys() == {"example_00.yaml", "plan.json"}

@@ -1,6 +1,7 @@
 """Read a Tensile or TensileLite benchmark config, and write parts of it as configs of their own."""
 
 import itertools
+import re
 import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,22 +11,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 
-from airflow_rocprof.core.benchmarks.options import MAX_SIZES, TOO_MANY_SIZES
+from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
 from airflow_rocprof.core.benchmarks.tensile.kernels import Kernels
-from airflow_rocprof.core.benchmarks.tensile.problem import (
-    Entry,
-    EntryError,
-    ProblemType,
-    entry_for,
-    read_entry,
-)
+from airflow_rocprof.core.benchmarks.tensile.problem import Entry, ProblemType, entry_for, read_entry
 from airflow_rocprof.core.benchmarks.yaml_io import Place, dump_yaml, line_of, load_yaml
 from airflow_rocprof.core.model.subjects import Shape
+from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
 
 PROBLEMS = "BenchmarkProblems"
 FINAL_PARAMETERS = "BenchmarkFinalParameters"
 _DEFAULT_EXTENTS = [64, 64, 64, 512]
+_EXACT_LINE = re.compile(r"^[ -]*\{?Exact:", re.MULTILINE)
 
 
 class Size(msgspec.Struct, frozen=True, gc=False):
@@ -85,6 +82,10 @@ class TensileConfig:
 
     @classmethod
     def parse(cls, text: str, path: Path) -> Self:
+        # Parsing a million lines of YAML only to refuse them would take a minute.
+        if surplus := next(itertools.islice(_EXACT_LINE.finditer(text), MAX_SIZES, None), None):
+            line = text.count("\n", 0, surplus.start()) + 1
+            raise InputError(f"{path}, line {line}: {TOO_MANY_SIZES}")
         document = load_yaml(text, path)
         try:
             return cls(document, list(_Reader(document).groups()))
@@ -194,7 +195,7 @@ class _Reader:
             for name, value in item.items():
                 try:
                     entry = read_entry(name, value, kind)
-                except EntryError as error:
+                except RowError as error:
                     raise _Invalid((*place, index), str(error)) from None
                 self._sizes += entry.count
                 if self._sizes > MAX_SIZES:

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.benchmarks.options import MAX_SIZES, TOO_MANY_SIZES
+from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES
 from airflow_rocprof.core.model.datatypes import type_code, usual_compute_type
 from airflow_rocprof.core.model.problem_key import (
     MATRICES,
@@ -20,6 +20,7 @@ from airflow_rocprof.core.model.problem_key import (
     unusual_types,
 )
 from airflow_rocprof.core.model.subjects import MAX_DIMENSION, Shape
+from airflow_rocprof.core.util.csv_table import RowError
 
 Dimension = Sequence[int] | int
 """The values of one dimension of a range, or the index of the dimension that it equals."""
@@ -29,7 +30,7 @@ _LEADING_ORDER = "dcab"
 _ON_BY_DEFAULT = ("UseBeta", "StridedBatched")
 # Tensile works these out for a GEMM, but a problem type copied from a library logic has them.
 _DERIVED = re.compile(r"(Num|Total)?Ind(ex|ices).*|TLU[AB]|Tensor[01]|Tile[AB]|AssignedDerivedParameters")
-# A shape says these in its own words, or they only steer how kernels are built and chosen.
+# These go into the shape in another form, or they only steer how kernels are built and chosen.
 _NOT_IN_KEY = (
     *("OperationType", "TransposeA", "TransposeB", "Batched", "HighPrecisionAccumulate", "F32XdlMathOp"),
     *("DataType", "DataTypeA", "DataTypeB", "DestDataType", "ComputeDataType", "BiasDataTypeList"),
@@ -139,10 +140,6 @@ class ProblemType:
         return features
 
 
-class EntryError(Exception):
-    """What is wrong with an entry. The reader of the config adds where."""
-
-
 @dataclass(frozen=True, slots=True)
 class Entry:
     kind: str
@@ -188,9 +185,9 @@ def read_entry(kind: Any, value: Any, problem: ProblemType) -> Entry:
     if kind == "Exact":
         _check_exact(value, problem)
     elif kind == "Conv" and not isinstance(value, dict):
-        raise EntryError("Conv must be a map, such as {n: 64, c: 256, h: 14, w: 14, k: 512}.")
+        raise RowError("Conv must be a map, such as {n: 64, c: 256, h: 14, w: 14, k: 512}.")
     elif kind not in ("Conv", "MinStride"):
-        raise EntryError(f"{reprlib.repr(kind)} is none of Exact, Range, Conv and MinStride.")
+        raise RowError(f"{reprlib.repr(kind)} is none of Exact, Range, Conv and MinStride.")
     return Entry(kind, value)
 
 
@@ -214,7 +211,7 @@ def _check_exact(value: Any, problem: ProblemType) -> None:
     is_map = isinstance(value, dict)
     numbers = value.get("sizes") if is_map else value
     if not _are_numbers(numbers):
-        raise EntryError(f"Exact needs a list of whole numbers, not {reprlib.repr(numbers)}.")
+        raise RowError(f"Exact needs a list of whole numbers, not {reprlib.repr(numbers)}.")
     if problem.rank is None:
         return
     if not problem.is_gemm:
@@ -225,14 +222,14 @@ def _check_exact(value: Any, problem: ProblemType) -> None:
         names = "a batched GEMM takes 4 (M, N, batch, K)" if problem.rank == 4 else "a GEMM takes 3 (M, N, K)"
         expected = f"{names}, or {longest} with ldd, ldc, lda and ldb"
     if not fits:
-        raise EntryError(f"Exact {numbers[:12]} has the wrong length, {len(numbers)}: {expected}.")
+        raise RowError(f"Exact {numbers[:12]} has the wrong length, {len(numbers)}: {expected}.")
     if min(numbers[: problem.rank]) < 0:
-        raise EntryError(f"Exact {numbers} has a negative size.")
+        raise RowError(f"Exact {numbers} has a negative size.")
 
 
 def _read_range(value: Any, problem: ProblemType) -> list[Dimension]:
     if not isinstance(value, list) or not value:
-        raise EntryError(f"Range needs a list of dimensions, not {reprlib.repr(value)}.")
+        raise RowError(f"Range needs a list of dimensions, not {reprlib.repr(value)}.")
     rank = problem.rank or len(value)
     # Like Tensile: missing dimensions equal the first, and surplus ones are ignored.
     specs: list[Any] = [*value, *[0] * (rank - len(value))][: rank + LEADING_DIMENSIONS * problem.is_gemm]
@@ -245,15 +242,15 @@ def _read_range(value: Any, problem: ProblemType) -> list[Dimension]:
             dimensions.append(int(spec))
             continue
         if not _are_numbers(spec) or len(spec) > 4:
-            raise EntryError(
+            raise RowError(
                 f"dimension {index} of the Range is {reprlib.repr(spec)}. It must be a list of one to four "
                 "whole numbers, or the index of an earlier dimension."
             )
         dimensions.append(values := _values(spec))
         if (count := count * len(values)) > MAX_SIZES:
-            raise EntryError(TOO_MANY_SIZES)
+            raise RowError(TOO_MANY_SIZES)
         if index < rank and min(values) < 0:
-            raise EntryError(f"the Range dimension {spec} has a negative size.")
+            raise RowError(f"the Range dimension {spec} has a negative size.")
     return dimensions
 
 
@@ -268,7 +265,7 @@ def _values(spec: list[int]) -> Sequence[int]:
     values = [value]
     while (value := value + step) <= last and len(values) <= MAX_SIZES:
         if step <= 0 and growth <= 0:
-            raise EntryError(f"the Range dimension {spec} never ends: its step is {step} and does not grow.")
+            raise RowError(f"the Range dimension {spec} never ends: its step is {step} and does not grow.")
         values.append(value)
         step += growth
     return values
