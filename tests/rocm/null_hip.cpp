@@ -103,8 +103,13 @@ hipError_t allocate(void** p, size_t size) {
     return *p == MAP_FAILED ? hipErrorOutOfMemory : hipSuccess;
 }
 hipError_t release(void* p) { if (blocks().count(p)) munmap(p, blocks()[p]), blocks().erase(p); return hipSuccess; }
-// Only small copies are real: they carry arguments and guards, where large ones carry matrices that nothing reads.
-hipError_t copy(void* to, const void* from, size_t size) { if (size && size <= 1 << 20) memmove(to, from, size); return hipSuccess; }
+// Only small copies to or from the host are real: they carry arguments and guards, and the others matrices that nothing reads.
+// The programs fill a rotating buffer with thousands of copies on the device. Each takes 2 us, and its bytes at 1 TB/s.
+hipError_t copy(void* to, const void* from, size_t size, hipMemcpyKind kind) {
+    if (kind == hipMemcpyDeviceToDevice) device_clock() += 2 + size / 1e6;
+    else if (size && size <= 1 << 20) memmove(to, from, size);
+    return hipSuccess;
+}
 struct { dim3 grid, block; size_t shared; hipStream_t stream; } pushed;
 }
 
@@ -171,8 +176,8 @@ hipError_t hipFree(void* p) { return release(p); }
 hipError_t hipHostFree(void* p) { return release(p); }
 hipError_t hipFreeAsync(void* p, hipStream_t) { return release(p); }
 hipError_t hipMemGetInfo(size_t* free, size_t* total) { *free = *total = size_t(64) << 30; return hipSuccess; }
-hipError_t hipMemcpy(void* to, const void* from, size_t n, hipMemcpyKind) { return copy(to, from, n); }
-hipError_t hipMemcpyAsync(void* to, const void* from, size_t n, hipMemcpyKind, hipStream_t) { return copy(to, from, n); }
+hipError_t hipMemcpy(void* to, const void* from, size_t n, hipMemcpyKind kind) { return copy(to, from, n, kind); }
+hipError_t hipMemcpyAsync(void* to, const void* from, size_t n, hipMemcpyKind kind, hipStream_t) { return copy(to, from, n, kind); }
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t* a, const void*) { *a = {}; a->type = hipMemoryTypeDevice; return hipSuccess; }
 hipError_t hipGetDevice(int* d) { *d = 0; return hipSuccess; }
 hipError_t hipGetDeviceCount(int* n) { *n = 1; return hipSuccess; }
