@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.settings import Settings, variable_name
-from airflow_rocprof.core.util.files import scratch_folder
 from airflow_rocprof.core.util.locations import local_path
 from airflow_rocprof.core.util.options import Option, option_names, options_of
 from airflow_rocprof.core.util.store import LOCAL, Store
@@ -101,8 +100,7 @@ def store_for(arguments: argparse.Namespace, *locations: str) -> Iterator[Store]
     if all(map(local_path, locations)):
         yield LOCAL
         return
-    from airflow_rocprof.storage.workspace import Workspace
+    from airflow_rocprof.storage.workspace import open_workspace
 
-    settings = read_settings(arguments)
-    with scratch_folder(settings.scratch_root) as scratch:
-        yield Workspace(settings, scratch)
+    with open_workspace(read_settings(arguments)) as workspace:
+        yield workspace

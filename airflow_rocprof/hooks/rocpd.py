@@ -6,10 +6,9 @@ from airflow.providers.sqlite.hooks.sqlite import SqliteHook
 
 from airflow_rocprof.core.rocpd.query import open_profiles
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.files import scratch_folder
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.storage.task import load_settings
-from airflow_rocprof.storage.workspace import Workspace
+from airflow_rocprof.storage.workspace import open_workspace
 
 if TYPE_CHECKING:
     from sqlalchemy.engine import Engine
@@ -51,10 +50,9 @@ class RocpdHook(SqliteHook):
         }
 
     def get_conn(self) -> sqlite3.Connection:
-        settings = load_settings()
-        with scratch_folder(settings.scratch_root) as scratch:
-            inputs = Workspace(settings, scratch).fetch_inputs(self.schema or self.inputs or self._host())
-            return open_profiles(inputs, settings)
+        with open_workspace(load_settings()) as workspace:
+            inputs = workspace.fetch_inputs(self.schema or self.inputs or self._host())
+            return open_profiles(inputs, workspace.settings)
 
     def get_uri(self) -> str:
         """Names only the dialect. In a URI, ``#``, ``?`` or ``%`` in a path would open some other file."""

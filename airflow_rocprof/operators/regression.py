@@ -13,7 +13,7 @@ from airflow_rocprof.core.nightly.stages import judge_night
 from airflow_rocprof.core.util.documents import publish_document
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.core.util.store import Store
-from airflow_rocprof.operators._options import given_options, with_options
+from airflow_rocprof.operators._options import read_options, with_options
 from airflow_rocprof.storage.task import ERROR_KEY, task_workspace
 from airflow_rocprof.ui.links import ReportLink
 
@@ -71,7 +71,7 @@ class RegressionCheckOperator(BaseOperator):
         self.rechecks_dir = rechecks_dir
         self.out = out
         self.on_regression = on_regression
-        self._criteria = Criteria(**given_options(self, Criteria))
+        self._criteria = read_options(self, Criteria)
 
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace:
@@ -81,9 +81,8 @@ class RegressionCheckOperator(BaseOperator):
         if not comparison.passed and self.on_regression == "fail":
             context["ti"].xcom_push(ERROR_KEY, message)
             raise AirflowFailException(message)
-        (self.log.info if comparison.passed and not comparison.uncompared else self.log.warning)(
-            "%s", message
-        )
+        say = self.log.info if comparison.passed and not comparison.uncompared else self.log.warning
+        say("%s", message)
         return {
             "uri": uri,
             "counts": comparison.counts(),

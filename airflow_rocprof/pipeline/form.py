@@ -108,9 +108,8 @@ def devices_pattern(form: TriggerForm, devices: str) -> str:
 
 def shown_name(benchmark: Location | Sequence[Location]) -> str:
     """How the form shows the author's benchmark, which may be several files."""
-    return (
-        ", ".join(map(name_of, benchmark)) if isinstance(benchmark, list | tuple) else name_of(str(benchmark))
-    )
+    files = benchmark if isinstance(benchmark, list | tuple) else [str(benchmark)]
+    return ", ".join(map(name_of, files))
 
 
 def choose_profiler(form: TriggerForm, choice: str) -> str | None:

@@ -20,7 +20,7 @@ from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupErro
 from airflow_rocprof.core.util.files import scratch_folder
 from airflow_rocprof.sandbox.server import SPARE_SLOTS, PrivateAirflow
 
-_DAG = "/api/v2/dags/rocprof_run"
+_RUNS = "/api/v2/dags/rocprof_run/dagRuns"
 _CPU_DEVICES = 2
 _POLL_SECONDS = 0.5
 _WORDS = {"running": "started", "success": "done", "failed": "failed", "up_for_retry": "failed, will retry"}
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> None:
                 raise InputError(f"Airflow refused the DAG: {error['stack_trace'].strip().splitlines()[-1]}")
             conf = {"benchmark": str(arguments.benchmark), "results_root": str(arguments.results)}
             trigger = {"dag_run_id": "run", "logical_date": None, "conf": conf}
-            api.post(f"{_DAG}/dagRuns", json=trigger).raise_for_status()
+            api.post(_RUNS, json=trigger).raise_for_status()
             is_green = _follow(api, airflow)
             if verdict := is_green and _xcom(api, "verdict", "message"):
                 print(verdict)
@@ -60,26 +60,24 @@ def _follow(api: httpx.Client, airflow: PrivateAirflow) -> bool:
     started = time.monotonic()
     while True:
         airflow.check_alive()
-        state = _get(api, f"{_DAG}/dagRuns/run").get("state")
-        for task in _get(api, f"{_DAG}/dagRuns/run/taskInstances?order_by=start_date").get(
-            "task_instances", ()
-        ):
+        state = _get(api, f"{_RUNS}/run").get("state")
+        tasks = _get(api, f"{_RUNS}/run/taskInstances?order_by=start_date").get("task_instances", ())
+        for task in tasks:
             event = task["task_id"], task["map_index"], task["state"], task["try_number"]
             is_shard = task["map_index"] >= 0
             if event not in shown and task["state"] in _WORDS and (is_shard or task["state"] != "running"):
                 shown.add(event)
                 minutes, seconds = divmod(int(time.monotonic() - started), 60)
                 name = task["task_id"].rpartition(".")[2] + f" {task['map_index'] + 1}" * is_shard
-                print(
-                    f"[{minutes:2}:{seconds:02}] {name} {_WORDS[task['state']]}", file=sys.stderr, flush=True
-                )
+                line = f"[{minutes:2}:{seconds:02}] {name} {_WORDS[task['state']]}"
+                print(line, file=sys.stderr, flush=True)
         if state in ("success", "failed"):
             return bool(state == "success")
         time.sleep(_POLL_SECONDS)
 
 
 def _xcom(api: httpx.Client, task: str, key: str) -> str | None:
-    return _get(api, f"{_DAG}/dagRuns/run/taskInstances/rocprof.{task}/xcomEntries/{key}").get("value")
+    return _get(api, f"{_RUNS}/run/taskInstances/rocprof.{task}/xcomEntries/{key}").get("value")
 
 
 def _get(api: httpx.Client, path: str) -> dict[str, Any]:

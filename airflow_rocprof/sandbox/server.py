@@ -104,12 +104,8 @@ class PrivateAirflow:
     def client(self, user: str, password: str) -> httpx.Client:
         """A client of the REST API that is logged in."""
         client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
-        token = (
-            client.post("/auth/token", json={"username": user, "password": password})
-            .raise_for_status()
-            .json()
-        )
-        client.headers["Authorization"] = f"Bearer {token['access_token']}"
+        login = client.post("/auth/token", json={"username": user, "password": password})
+        client.headers["Authorization"] = f"Bearer {login.raise_for_status().json()['access_token']}"
         return client
 
     def check_alive(self) -> None:

@@ -1,22 +1,21 @@
-"""Look, again and again, for the databases and packages that someone else has finished."""
+"""Poll for the databases and packages that another program has finished writing."""
 
 import logging
 import time
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from airflow_rocprof.core.model.manifest import PACKAGE_SUFFIX
 from airflow_rocprof.core.package.arrivals import files_being_written, require_closed, require_whole
 from airflow_rocprof.core.rocpd.sqlite import SIDECARS
 from airflow_rocprof.core.util.errors import InputError, RocprofError
-from airflow_rocprof.core.util.files import STAGING_PREFIX, scratch_folder
+from airflow_rocprof.core.util.files import STAGING_PREFIX
 from airflow_rocprof.core.util.locations import absolute, join, local_path, name_of
 from airflow_rocprof.core.util.store import matches
 from airflow_rocprof.storage import objects
 from airflow_rocprof.storage.task import load_settings
-from airflow_rocprof.storage.workspace import Workspace
+from airflow_rocprof.storage.workspace import open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ class Arrivals:
     min_count: int
     quiet_seconds: float
     _examined: dict[str, tuple[list[object], str]] = field(default_factory=dict)
-    """By location: the state of its files when it was read, and what it lacked then."""
+    """By location: the state of its files when it was read, and the damage that was found."""
 
     def finished(self) -> list[str]:
         """Their locations. In an object store nothing is downloaded until there are enough candidates."""
@@ -51,6 +50,7 @@ class Arrivals:
         return finished
 
     def _lack(self, location: str, files: list[str], being_written: Container[str]) -> str:
+        """Why an arrival is not finished, or nothing if it is."""
         state: list[object] = []
         for store, key in map(objects.open_store, files):
             changed_at = store.modified(key).timestamp()
@@ -60,28 +60,22 @@ class Arrivals:
         if path := local_path(location):
             require_closed(path, being_written)
         if location not in self._examined or self._examined[location][0] != state:
-            self._examined[location] = state, _examine(location, files)
+            self._examined[location] = state, _damage(location, files)
         return self._examined[location][1]
 
 
-def _examine(location: str, files: list[str]) -> str:
-    """What it lacks for as long as it stays as it is. Any other fault is raised."""
-    settings = load_settings()
-    with scratch_folder(settings.scratch_root) as scratch:
-        path = _fetch(Workspace(settings, scratch), location, files)
+def _damage(location: str, files: list[str]) -> str:
+    """Why its content is not whole, or nothing. A fault that may pass by itself is raised instead."""
+    with open_workspace(load_settings()) as workspace:
+        path = workspace.fetch(location)
+        if not local_path(location):
+            for suffix in (suffix for suffix in SIDECARS if location + suffix in files):
+                workspace.fetch(location + suffix).rename(f"{path}{suffix}")
         try:
             require_whole(path)
         except InputError as error:
             return str(error)
     return ""
-
-
-def _fetch(workspace: Workspace, location: str, files: list[str]) -> Path:
-    path = workspace.fetch(location)
-    if not local_path(location):
-        for suffix in (suffix for suffix in SIDECARS if location + suffix in files):
-            workspace.fetch(location + suffix).rename(f"{path}{suffix}")
-    return path
 
 
 def _list_candidates(pattern: str) -> dict[str, list[str]]:

@@ -91,12 +91,10 @@ class _Claim:
 
     def _renew(self) -> None:
         (self._folder / (name := next(self._names))).touch()
-        old, self._name = self._name, name
-        if old:
-            self._remove(old)
+        self._withdraw(successor=name)
 
-    def _withdraw(self) -> None:
-        old, self._name = self._name, ""
+    def _withdraw(self, successor: str = "") -> None:
+        old, self._name = self._name, successor
         if old:
             self._remove(old)
 

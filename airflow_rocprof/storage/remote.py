@@ -93,7 +93,7 @@ class Remote:
         return sorted({self._name_of(key.rstrip("/")) for key in keys} - {""})
 
     def files(self) -> list[str]:
-        """Every file at any depth. Placeholders of folders, and keys that no path could name, are none."""
+        """Every file at any depth, without folder placeholders and keys that are no valid relative path."""
         entries = self._look(lambda: self.store.find(self.key(), detail=True).items())
         names = (self._name_of(key) for key, entry in entries if entry["type"] == "file" and key[-1] != "/")
         return sorted(name for name in names if not {".", ".."} & set(name.split("/")) and name[:1] != "/")
@@ -174,7 +174,7 @@ class Remote:
 
     def _patiently(self, request: Callable[[], T]) -> T:
         tries = Retrying(
-            retry=retry_if_exception(_may_pass) | retry_all(_is_early_refusal),
+            retry=retry_if_exception(_is_transient) | retry_all(_is_early_refusal),
             wait=wait_exponential(multiplier=0.25, max=_LONGEST_PAUSE),
             stop=stop_before_delay(PATIENCE_SECONDS),
             before_sleep=self._log_retry,
@@ -195,7 +195,7 @@ class Remote:
         return f"Cannot use {self}: {type(error).__name__}: {error}"
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     # The cause is the client's own error, whose text has S3's code.
     if isinstance(error, OSError) and _TRANSFER_FAULT.search(f"{error} {error.__cause__}"):
         return True

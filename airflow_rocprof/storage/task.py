@@ -19,8 +19,7 @@ from airflow_rocprof._airflow_compat import (
 from airflow_rocprof.core.model.manifest import TaskFailure
 from airflow_rocprof.core.model.settings import SECTION, Settings
 from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError, cause_of
-from airflow_rocprof.core.util.files import scratch_folder
-from airflow_rocprof.storage.workspace import Workspace
+from airflow_rocprof.storage.workspace import Workspace, open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ ERROR_KEY = "error"
 _FAILED_SHARD_KEY = "failed_shard"
 _LINES_LOGGED = 40
 
-_MOST_HAND_BACKS = 20
+_MOST_RESCHEDULES = 20
 _PAUSE = timedelta(seconds=3)
 
 
@@ -42,9 +41,8 @@ def load_settings() -> Settings:
 def task_workspace(context: Context) -> Iterator[Workspace]:
     """A scratch folder for the block. Errors that another try cannot mend fail the task at once."""
     try:
-        settings = load_settings()
-        with scratch_folder(settings.scratch_root) as scratch:
-            yield Workspace(settings, scratch)
+        with open_workspace(load_settings()) as workspace:
+            yield workspace
     except (AirflowSkipException, AirflowRescheduleException):
         raise
     except (Exception, AirflowTaskTimeout) as error:
@@ -123,7 +121,7 @@ def trying_other_hosts(context: Context, *, costs_a_try: bool) -> Iterator[None]
             raise RocprofError(cause, shard=error.shard) from None
         if not _has_several_hosts():
             raise
-        if context.get("task_reschedule_count", 0) >= _MOST_HAND_BACKS:
+        if context.get("task_reschedule_count", 0) >= _MOST_RESCHEDULES:
             raise SetupError(cause, shard=error.shard) from None
         log.warning("%s\nThe task goes back to its queue, for another worker.", cause)
         raise AirflowRescheduleException(datetime.now(UTC) + _PAUSE) from None  # type: ignore[no-untyped-call]

@@ -2,15 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.util.errors import RocprofError
-from airflow_rocprof.core.util.files import STAGING_PREFIX, checksum
+from airflow_rocprof.core.util.files import STAGING_PREFIX, checksum, scratch_folder
 from airflow_rocprof.core.util.locations import Inputs, Location, flatten, folder_of_copies, local_path
 from airflow_rocprof.core.util.store import LOCAL, MARKERS
 from airflow_rocprof.storage import objects
@@ -19,7 +19,7 @@ from airflow_rocprof.storage.mirror import mirror, mirror_inputs
 from airflow_rocprof.storage.remote import TRANSFERS_AT_ONCE, Remote
 
 _STAGED = f"{STAGING_PREFIX}whole"
-"""Lies in a hidden upload once all of that has arrived."""
+"""A marker file, which is put in the staging folder once its upload is complete."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,13 @@ class Workspace:
 
     def _new_copy_of_bucket(self, remote: Remote) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch), folder_of_copies(remote.bucket_uri))
+
+
+@contextmanager
+def open_workspace(settings: Settings) -> Iterator[Workspace]:
+    """Its local copies are removed when the block ends."""
+    with scratch_folder(settings.scratch_root) as scratch:
+        yield Workspace(settings, scratch)
 
 
 def _upload(folder: Remote, sources: Mapping[str, Path]) -> None:

@@ -8,20 +8,21 @@ from urllib.parse import quote, urlencode
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
-from airflow_rocprof._airflow_compat import DagAccessEntity, SessionDep, requires_access_dag
+from airflow_rocprof._airflow_compat import DagAccessEntity, requires_access_dag
 from airflow_rocprof.core.model.manifest import TaskFailure
 from airflow_rocprof.core.report.page import failed_tasks_of, origin_of, tasks_by_cause
 from airflow_rocprof.core.util.locations import join, parent_of
 from airflow_rocprof.ui.responses import notice, own_page, stored_page
 from airflow_rocprof.ui.runs import (
+    RunId,
     RunPackage,
     RunProgress,
     find_histories,
     find_packages,
     find_progress,
-    find_run_id,
 )
 from airflow_rocprof.ui.stored import (
+    Accepted,
     accepted_since_history,
     find_accepted,
     lacks_history,
@@ -46,29 +47,9 @@ def _forbidden(request: Request, error: Exception) -> HTMLResponse:
     return notice("Not permitted", text, HTTPStatus.FORBIDDEN)
 
 
-def _run_id(dag_id: str, run_id: str, session: SessionDep) -> str:
-    return find_run_id(session, dag_id, run_id)
-
-
-RunId = Annotated[str, Depends(_run_id)]
-
-
-def _packages_of_run(dag_id: str, run_id: RunId, session: SessionDep) -> dict[str, RunPackage]:
-    packages = sorted(find_packages(session, dag_id, run_id), key=lambda package: package.task)
-    return {package.task: package for package in packages}
-
-
-def _progress_of_run(dag_id: str, run_id: RunId, session: SessionDep) -> RunProgress:
-    return find_progress(session, dag_id, run_id)
-
-
-def _histories_of_dag(dag_id: str, session: SessionDep) -> dict[str, list[RunPackage]]:
-    return find_histories(session, dag_id)
-
-
-Packages = Annotated[dict[str, RunPackage], Depends(_packages_of_run)]
-Progress = Annotated[RunProgress, Depends(_progress_of_run)]
-Histories = Annotated[dict[str, list[RunPackage]], Depends(_histories_of_dag)]
+Packages = Annotated[dict[str, RunPackage], Depends(find_packages)]
+Progress = Annotated[RunProgress, Depends(find_progress)]
+Histories = Annotated[dict[str, list[RunPackage]], Depends(find_histories)]
 
 
 @app.get("/dags/{dag_id}/tab")
@@ -86,13 +67,12 @@ def tab(
         return report(packages, shown.task)
     if not shown and not failures:
         failures = progress.final_message
-    causes = tasks_by_cause(failures)
     return own_page(
         "run.html",
         packages=packages.values(),
         shown=shown,
         progress=progress,
-        causes=causes,
+        causes=tasks_by_cause(failures),
         run_id=run_id,
         accepted=accepted,
     )
@@ -113,19 +93,18 @@ def history_tab(histories: Histories, name: str = "", night: str = "") -> HTMLRe
         return notice("No history for this DAG", "A DAG has a history once its runs have written packages.")
     shown = name if name in histories else next(iter(histories))
     folder = parent_of(histories[shown][0].uri)
-    is_list = not night and lacks_history(folder)
+    packages: list[RunPackage] = []
+    accepted: list[Accepted] = []
     if night:
-        accepted = [each] if "/" not in night and (each := find_accepted(join(folder, night))) else []
+        if "/" not in night and (found := find_accepted(join(folder, night))):
+            accepted = [found]
+    elif lacks_history(folder):
+        packages = histories[shown]
     else:
-        accepted = [] if is_list else accepted_since_history(folder)
-    packages = histories[shown] if is_list else []
+        accepted = accepted_since_history(folder)
+    names = sorted(histories)
     return own_page(
-        "history.html",
-        names=sorted(histories),
-        shown=shown,
-        night=night,
-        accepted=accepted,
-        packages=packages,
+        "history.html", names=names, shown=shown, night=night, accepted=accepted, packages=packages
     )
 
 
@@ -165,6 +144,7 @@ def _report(package: str, read: Callable[[], bytes]) -> HTMLResponse:
 
 
 def _bad_news(package: RunPackage) -> tuple[bool, bool, int, int, bool]:
+    """Sort key: the tab opens on the package with the worst result."""
     is_failed, is_partial = package.outcome == "failed", package.status != "complete"
     return package.is_red, is_failed, package.regressed, package.uncompared, is_partial
 

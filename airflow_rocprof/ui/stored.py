@@ -64,7 +64,7 @@ def _read_file(location: str, advice_if_absent: str = "") -> bytes:
 
 @dataclass(frozen=True)
 class Accepted:
-    """A package never changes, so its report cannot know this."""
+    """An accepted night. Its report was written before that, so the tab must show it."""
 
     night: str
     acceptance: Acceptance
@@ -80,9 +80,8 @@ class Accepted:
 def find_accepted(package: str) -> Accepted | None:
     """None unless the package has a marker that the next night's judge will honour."""
     try:
-        return _accepted(
-            package, _read_file(package + ACCEPTED_SUFFIX), _modified(join(package, REPORT_FILE))
-        )
+        marker = _read_file(package + ACCEPTED_SUFFIX)
+        return _accepted(package, marker, _modified(join(package, REPORT_FILE)))
     except (InputError, FileNotFoundError):
         return None
     except Exception:
@@ -91,7 +90,7 @@ def find_accepted(package: str) -> Accepted | None:
 
 
 def accepted_since_history(folder: str) -> list[Accepted]:
-    """What the history's page does not show yet, since the next night writes it."""
+    """The nights that were accepted after the history's page was written."""
     try:
         written = _modified(join(folder, HISTORY_PAGE))
         markers = [join(folder, name) for name in list_names(folder) if name.endswith(ACCEPTED_SUFFIX)]

@@ -31,7 +31,7 @@ _GROWTH_AFTER_TIMEOUT = 4
 _TURNS_OF_A_SEARCH = 200
 """A guess at what trying every solution costs, in measurements of one."""
 _WARNING_MINUTES = 2
-"""So long before its limit a job is told to stop, unless the limit is short, so that it can save its work."""
+"""A job gets USR1 this long before its time limit, to save its work. Not if the limit is short."""
 
 
 class Setbacks(msgspec.Struct, frozen=True, kw_only=True):

@@ -40,7 +40,7 @@ SLURM_FOLDER = ".slurm"
 _SCRIPT = Path(__file__).with_name("job.sh")
 _MOST_INTERRUPTIONS = 10
 _FILESYSTEM_SECONDS = 60
-"""For so long NFS may hide a file that another host has made."""
+"""How long NFS may take to show a file that another host has made."""
 
 _CAUSES = {
     "TIMEOUT": "reached its time limit",
@@ -137,19 +137,19 @@ class Submission:
     def ending(
         self, place: int, task: ShardTask, job: JobStatus | None, options: SlurmOptions, setbacks: Setbacks
     ) -> Ending:
-        """Of a job that has ended, or that Slurm has forgotten. Slurm's cause is added to a failed result."""
+        """How a job ended. ``job`` is None if Slurm has forgotten it. A failed result gets Slurm's cause."""
         files, receipt = JobFiles(self.folder, place), self.receipt(place, job)
-        with suppress(OSError):
+        with suppress(OSError):  # Makes NFS show the result that the job has just written.
             list(Path(task.out).parent.iterdir())
         if receipt and not receipt.error:
             return Ending(None, setbacks, warnings=receipt.warnings)
         node = receipt.node if receipt else job.node if job else ""
         who = f"Slurm job {job.id if job else self.name}{f' on {node}' if node else ''}"
-        said = printable(log_tail(files.log)) if files.log.is_file() else None
-        state, shard = _state(job, receipt, said or ""), receipt.shard if receipt else ""
+        tail = printable(log_tail(files.log)) if files.log.is_file() else None
+        state, shard = _state(job, receipt, tail or ""), receipt.shard if receipt else ""
 
         if state not in _CAUSES:
-            error = _failure(who, job, receipt, said, self.folder)
+            error = _failure(who, job, receipt, tail, self.folder)
             if isinstance(error, SetupError) and node:
                 setbacks = replace(setbacks, bad_nodes=(*setbacks.bad_nodes, node))
             return Ending(error, setbacks)
@@ -171,30 +171,30 @@ class Submission:
         )
 
 
-def _state(job: JobStatus | None, receipt: Receipt | None, said: str) -> str:
-    if _OUT_OF_MEMORY.search(said):  # Without cgroups, Slurm calls such a job cancelled or failed.
+def _state(job: JobStatus | None, receipt: Receipt | None, tail: str) -> str:
+    if _OUT_OF_MEMORY.search(tail):  # Without cgroups, Slurm calls such a job cancelled or failed.
         return "OUT_OF_MEMORY"
     if receipt and receipt.stopped_as:
         return receipt.stopped_as
-    last_line = said.rpartition("***")[0].rpartition("\n")[2] + "***"
-    return (
-        job.state if job else next((state for words, state in _LAST_WORDS.items() if words in last_line), "")
-    )
+    if job:
+        return job.state
+    last_line = tail.rpartition("***")[0].rpartition("\n")[2] + "***"
+    return next((state for words, state in _LAST_WORDS.items() if words in last_line), "")
 
 
 def _failure(
-    who: str, job: JobStatus | None, receipt: Receipt | None, said: str | None, folder: Path
+    who: str, job: JobStatus | None, receipt: Receipt | None, tail: str | None, folder: Path
 ) -> RocprofError:
-    """Of a job that Slurm did not stop. ``said`` is the end of its log, if it has one."""
+    """The error of a job that Slurm did not stop. ``tail`` is the end of its log, if it has one."""
     if receipt:
         return _ERRORS[receipt.blame](f"{who}: {receipt.error}", shard=receipt.shard)
-    if said is None:
+    if tail is None:
         what = "failed" if job else "was cancelled or failed"
         return SetupError(
             f"{who} {what} before it could write in {folder}. The nodes must share that filesystem with us."
         )
-    if sys.executable in said:
+    if sys.executable in tail:
         return SetupError(
-            f"{who} could not start. The nodes must share the filesystem that holds this Python:\n{said}"
+            f"{who} could not start. The nodes must share the filesystem that holds this Python:\n{tail}"
         )
-    return RocprofError(f"{who} ended without a result." + f" The end of its log:\n{said}" * bool(said))
+    return RocprofError(f"{who} ended without a result." + f" The end of its log:\n{tail}" * bool(tail))

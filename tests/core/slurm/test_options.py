@@ -14,7 +14,6 @@ from airflow_rocprof.core.slurm.options import Setbacks, SlurmOptions
 from airflow_rocprof.core.stages import ShardTask
 from airflow_rocprof.core.tuning.stages import TuneOptions
 from airflow_rocprof.core.util.errors import InputError
-from tests.support import EXAMPLE
 
 
 def arguments(options, bad_nodes=(), **request):
@@ -61,7 +60,8 @@ def test_slurms_ways_to_write_a_time():
 
 def test_the_time_limit_allows_for_the_rounds_and_the_search(tmp_path, monkeypatch):
     monkeypatch.setattr(client, "longest_minutes", lambda partitions: math.inf)
-    (shard,) = split_benchmark(EXAMPLE, tmp_path / "plan", SplitOptions(shards=1)).shards
+    (benchmark := tmp_path / "list.csv").write_text("m,n,k\n16384,16384,16384\n")
+    (shard,) = split_benchmark(benchmark, tmp_path / "plan", SplitOptions(shards=1)).shards
     request = ProfileRequest(shard=tmp_path / "plan" / shard.file)
 
     night, ab, tuning = (
