@@ -7,7 +7,7 @@ from pathlib import Path
 from airflow_rocprof.cli._arguments import add_options, add_settings, given_options, read_settings, store_for
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, read_manifest
 from airflow_rocprof.core.package.build import PackageOptions, build_package
-from airflow_rocprof.core.package.tensile_logic import LogicOptions, make_logic
+from airflow_rocprof.core.package.tensile import LogicOptions, make_logic
 from airflow_rocprof.core.package.verify import verify_package
 from airflow_rocprof.core.report.page import render_report
 from airflow_rocprof.core.util.errors import InputError

@@ -4,7 +4,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof.core.model.build import build_as_data
-from airflow_rocprof.core.package.tensile_logic import LogicOptions, make_logic
+from airflow_rocprof.core.package.tensile import LogicOptions, make_logic
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.operators._options import given_options, templated_options, with_options
 from airflow_rocprof.storage.task import task_workspace

@@ -71,14 +71,7 @@ def kernel_resources(databases: Sequence[Path], kernels: set[str]) -> dict[str, 
 
 def nodes_with_kernels(databases: Sequence[Path]) -> set[int]:
     """The KFD nodes on which kernels ran. No mask and no container renumbers those."""
-    nodes = set()
-    for path in databases:
-        with facts.opened(path) as (connection, partitions):
-            for partition in (each for each in partitions if each.version.partition(".")[0] == "3"):
-                agents, dispatches = map(partition.table, ("rocpd_info_agent", "rocpd_kernel_dispatch"))
-                query = f"SELECT absolute_index FROM {agents} WHERE id IN (SELECT agent_id FROM {dispatches})"
-                nodes |= {node for (node,) in connection.execute(query)}
-    return nodes
+    return {agent.node for _, agent in facts.agents_with_kernels(databases)}
 
 
 def why_unrecorded(databases: Databases, job: Job) -> str:

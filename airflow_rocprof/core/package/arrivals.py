@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Container
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -68,7 +68,7 @@ def _require_whole_profile(database: Path) -> None:
             )
     check_database(database)
     # The profiler commits the empty tables first, and a database of those is sound.
-    with sqlite.blaming(database), closing(sqlite.connect_frozen(database)) as connection:
+    with sqlite.reading(database) as connection:
         for partition in read_layout(connection, database)[0]:
             if not sqlite.count_rows(connection, PROCESSES + partition.uuid):
                 raise InputError(f"{location_of(database)} has its tables, but no process in them.")

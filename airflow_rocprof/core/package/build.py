@@ -1,11 +1,9 @@
 """Build an ``.rpdb`` package on a local disk."""
 
-import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from glob import has_magic
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -29,25 +27,17 @@ from airflow_rocprof.core.package.files import (
     check_holds_no_input,
     check_lies_in_none,
     check_replaceable,
-    files_of_result,
-    files_to_keep,
     package_name,
     write_index,
 )
-from airflow_rocprof.core.package.inputs import (
-    FoundInputs,
-    holds_anything,
-    sort_inputs,
-    without_stale_results,
-)
+from airflow_rocprof.core.package.inputs import sort_inputs, without_stale_results
 from airflow_rocprof.core.package.verify import require_intact, seal
 from airflow_rocprof.core.report.page import render_report
 from airflow_rocprof.core.report.reproducer import reproducer
+from airflow_rocprof.core.rocpd.sources import read_sources
 from airflow_rocprof.core.util.errors import InputError, RocprofError
-from airflow_rocprof.core.util.files import STAGING_PREFIX, exclusive, recover, scratch_folder, staged
+from airflow_rocprof.core.util.files import exclusive, recover, scratch_folder, staged
 from airflow_rocprof.core.util.options import LABELS, Form, option
-
-log = logging.getLogger(__name__)
 
 MOST_DATABASES = 8
 """The most that AMD's reader will take without merging them first."""
@@ -108,7 +98,8 @@ def build_package(
     out = Path(package_name(str(out), datetime.now()))
     with exclusive(out):
         earlier = _earlier_try(out, options, replace=replace)
-        if earlier and earlier.moved and not (inputs := _finish_move(out, earlier, inputs, options)):
+        taken = earlier.moved if earlier else {}
+        if earlier and taken and not (inputs := moving.finish(out, taken, inputs, options.settings)):
             return out, earlier
         replace = replace or bool(earlier)
         check_replaceable(out, replace=replace)
@@ -118,20 +109,20 @@ def build_package(
         check_lies_in_none(out, found.packages)
         if plan_dir:
             found = without_stale_results(found, plan_dir)
-        moved = moving.stamp_files(_files_of(found)) if options.move else {}
-        taken = earlier.moved if earlier else {}
+        moved = moving.stamp_inputs(found) if options.move else {}
         if earlier and taken:  # Its package has the only copy of what it moved.
             found.packages.insert(0, out)
             found.databases[:0] = [out / name for name in earlier.databases]
 
         shards = [salvage_shard(folder, databases=not inputs) for folder in shard_results]
         shards += [salvage_shard(folder, databases=False, recheck=True) for folder in rechecks]
-        contents = gather(found, shards, plan_dir, options.settings)
-        contents.newer = [path for path in found.databases if moving.was_taken(path, taken)]
-        manifest = _describe(contents, comparison, taken | moved, options)
+        manifest = _new_manifest(comparison, taken | moved, options)
+        contents = gather(manifest, found, shards, plan_dir, options.settings)
+        # An earlier move took a copy of these, and left them to their writers.
+        newer = [path for path in found.databases if moving.was_taken(path, taken)]
         try:
             with staged(out, replace=replace) as draft:
-                _write(draft, out, contents, manifest, options)
+                _write(draft, out, contents, newer, options)
         except OSError as error:
             raise RocprofError(f"Cannot write {out}: {error}. The inputs are as they were.") from error
         publish(out)
@@ -152,72 +143,37 @@ def _earlier_try(out: Path, options: PackageOptions, *, replace: bool) -> Manife
     return manifest if is_ours or goes_on else None
 
 
-def _finish_move(
-    out: Path, earlier: Manifest, inputs: Sequence[str | Path], options: PackageOptions
-) -> list[str | Path]:
-    """Remove what an earlier try has packaged already, and return the inputs that hold anything else."""
-    require_intact(out, options.settings)
-    log.info("An earlier try has moved inputs into %s. They stay in it.", out)
-    moving.remove_sources(earlier.moved)
-
-    def is_mistyped(given: str) -> bool:
-        return not (
-            os.path.lexists(given) or has_magic(given) or moving.was_taken(Path(given), earlier.moved)
-        )
-
-    return [given for given in inputs if holds_anything(given, without=out) or is_mistyped(str(given))]
-
-
-def _files_of(found: FoundInputs) -> list[Path]:
-    files = [*found.databases, *found.other_indexes]
-    for package in found.packages:
-        files += files_to_keep(package).values()
-    for result in found.shard_results:
-        inventory = filter(Path.is_file, result.glob(f"{STAGING_PREFIX}*"))
-        files += [*files_of_result(result).values(), *inventory]
-    return files
-
-
-def _describe(
-    contents: Contents, comparison: AnyComparison | None, moved: dict[str, str], options: PackageOptions
+def _new_manifest(
+    comparison: AnyComparison | None, moved: dict[str, str], options: PackageOptions
 ) -> Manifest:
     return Manifest(
-        created_at=contents.created_at,
+        created_at=datetime.now(UTC),
         created_by=f"airflow-rocprof {__version__}",
         origin=options.origin,
-        status="complete" if contents.is_complete else "partial",
-        benchmark=contents.benchmark,
-        labels=contents.labels | checked_labels(options.labels),
+        status="complete",
+        labels=checked_labels(options.labels),
         index_only=options.index_only,
         scrubbed=options.scrub and not options.index_only,
-        shards=[shard.record for shard in contents.shards],
-        missing=[entry for shard in contents.shards for entry in shard.missing],
-        comparison=comparison or contents.comparison,
-        failures=list(options.failures) or contents.failures,
+        comparison=comparison,
+        failures=list(options.failures),
         moved=moved,
     )
 
 
-def _write(draft: Path, out: Path, contents: Contents, manifest: Manifest, options: PackageOptions) -> None:
+def _write(draft: Path, out: Path, contents: Contents, newer: list[Path], options: PackageOptions) -> None:
+    manifest = contents.manifest
     draft.mkdir()
     with scratch_folder(options.settings.scratch_root) as scratch:
         if options.index_only:
             databases = list_databases(contents.databases, out, scratch)
         else:
+            sources = read_sources(contents.databases, scratch, newer)
             keep = options.settings.keep_env if options.scrub else None
-            databases = add_databases(
-                contents.databases,
-                draft,
-                scratch,
-                limit=options.max_databases,
-                keep=keep,
-                newer=contents.newer,
-            )
+            databases = add_databases(sources, draft, scratch, limit=options.max_databases, keep=keep)
         manifest.databases = list(databases)
         write_index(draft, manifest.databases)
         contents.write(draft)
-        of_kernels = bool(manifest.comparison and manifest.comparison.of == "kernels")
-        contents.write_kernels(draft, list(databases.values()), are_judged=of_kernels)
+        contents.write_kernels(draft, list(databases.values()))
         if isinstance(manifest.comparison, TuningResult) and (text := manifest.comparison.tuning.text):
             (draft / manifest.comparison.tuning.file).write_text(text, encoding="utf-8")
         if manifest.comparison and (script := reproducer(manifest.comparison)):

@@ -2,15 +2,12 @@
 
 import itertools
 import logging
-from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.model.comparisons import AnyComparison
 from airflow_rocprof.core.model.manifest import (
     MANIFEST_FILE,
     PLAN_FOLDER,
@@ -18,7 +15,6 @@ from airflow_rocprof.core.model.manifest import (
     REPRODUCER_FILE,
     Manifest,
     ShardRecord,
-    TaskFailure,
     builds_of,
     read_manifest,
 )
@@ -31,7 +27,7 @@ from airflow_rocprof.core.model.measurements import (
     write_kernel_file,
     write_measurements,
 )
-from airflow_rocprof.core.model.plan import PLAN_FILE, BenchmarkInfo
+from airflow_rocprof.core.model.plan import PLAN_FILE
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, MissingShape, ShardResult
 from airflow_rocprof.core.package import tensile
@@ -43,11 +39,13 @@ from airflow_rocprof.core.rocpd.inputs import INDEX_FILE
 from airflow_rocprof.core.runs.shards import StoredPlan
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.locations import location_of
 
 log = logging.getLogger(__name__)
 
 _EARLIER_FOLDER = "earlier"
+_WRITTEN_ANEW = (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, KERNELS_FILE, REPORT_FILE, REPRODUCER_FILE)
 
 
 @dataclass
@@ -60,7 +58,7 @@ class Shard:
     missing: list[MissingShape] = field(default_factory=list)
 
 
-def read_shard(folder: Path, *, recheck: bool = False) -> Shard:
+def _read_shard(folder: Path, *, recheck: bool = False) -> Shard:
     result = read_document(ShardResult, folder / RESULT_FILE)
     record = ShardRecord(name=result.name, result=result, recheck=recheck)
     shard = _with_files(record, folder, result.missing)
@@ -69,9 +67,9 @@ def read_shard(folder: Path, *, recheck: bool = False) -> Shard:
 
 
 def salvage_shard(folder: Path, *, databases: bool, recheck: bool = False) -> Shard:
-    """Like ``read_shard``, but damage costs only this shard, which then counts as failed."""
+    """Read a result. Damage costs only this shard, which then counts as failed."""
     try:
-        shard = read_shard(folder, recheck=recheck)
+        shard = _read_shard(folder, recheck=recheck)
     except InputError as error:
         log.warning("Shard %s counts as failed: %s", folder.name, error)
         return Shard(ShardRecord(name=folder.name, recheck=recheck), files_of_result(folder))
@@ -89,7 +87,7 @@ def _is_sound(database: Path, record: ShardRecord) -> bool:
     return True
 
 
-def shards_of_package(package: Path, manifest: Manifest) -> list[Shard]:
+def _shards_of_package(package: Path, manifest: Manifest) -> list[Shard]:
     shards = []
     for record in manifest.shards:
         missing = [entry for entry in manifest.missing if entry.shard == record.name]
@@ -109,12 +107,12 @@ def _with_files(record: ShardRecord, folder: Path, missing: list[MissingShape]) 
     return Shard(record, files_of_result(folder), measurements=measurements, missing=missing)
 
 
-def unused_name(name: str, taken: Container[str]) -> str:
+def _unused_name(name: str, taken: Container[str]) -> str:
     candidates = itertools.chain([name], (f"{name}~{number}" for number in itertools.count(2)))
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def roster(shards: Iterable[Shard]) -> list[Shard]:
+def _roster(shards: Iterable[Shard]) -> list[Shard]:
     """Each result once, under a name of its own."""
     by_folder: dict[str, Shard] = {}
     seen = set()
@@ -125,14 +123,14 @@ def roster(shards: Iterable[Shard]) -> list[Shard]:
             log.info("Shard %s was given twice, and counts once.", record.name)
             continue
         seen.add((identity, record.recheck))
-        record.name = unused_name(record.folder, by_folder).partition("/")[2]
+        record.name = _unused_name(record.folder, by_folder).partition("/")[2]
         shard.measurements = [replace(row, shard=record.name) for row in shard.measurements]
         shard.missing = [replace(entry, shard=record.name) for entry in shard.missing]
         by_folder[record.folder] = shard
     return list(by_folder.values())
 
 
-def apply_plan(shards: Sequence[Shard], plan: StoredPlan, plan_dir: Path) -> list[Shard]:
+def _apply_plan(shards: Sequence[Shard], plan: StoredPlan, plan_dir: Path) -> list[Shard]:
     """The planned shards in their order, each with the shapes that it did not measure, then the others."""
     others = {shard.record.folder: shard for shard in shards}
     planned = []
@@ -152,33 +150,11 @@ def apply_plan(shards: Sequence[Shard], plan: StoredPlan, plan_dir: Path) -> lis
 
 @dataclass
 class Contents:
+    manifest: Manifest
     databases: list[Path]
     shards: list[Shard]
-    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
-    benchmark: BenchmarkInfo | None = None
-    comparison: AnyComparison | None = None
-    failures: list[TaskFailure] = field(default_factory=list)
     files: dict[str, Path] = field(default_factory=dict)
     """What to copy besides the shards' files, by its path in the package."""
-
-    newer: list[Path] = field(default_factory=list)
-    """The databases that an earlier move took a copy of, and left to their writers."""
-    earlier_labels: dict[str, str] = field(default_factory=dict)
-    """Those of the package that is being packaged again."""
-
-    @property
-    def labels(self) -> dict[str, str]:
-        """Where the shards' builds differ in a label, it has all their values."""
-        values: dict[str, dict[str, None]] = defaultdict(dict)
-        for build in builds_of(shard.record for shard in self.shards):
-            for name, value in build.labels.items():
-                values[name][value] = None
-        return {name: ", ".join(found) for name, found in values.items()} | self.earlier_labels
-
-    @property
-    def is_complete(self) -> bool:
-        first = [shard for shard in self.shards if not shard.record.recheck]
-        return not any(shard.record.failed or shard.missing for shard in first)
 
     def write(self, package: Path) -> None:
         """Write all but the databases."""
@@ -190,12 +166,13 @@ class Contents:
         if (package / tensile.DATA_FOLDER).is_dir() and not (package / tensile.LOGIC_CONFIG).exists():
             tensile.write_logic_config(package)
 
-    def write_kernels(self, package: Path, databases: Sequence[Path], *, are_judged: bool) -> None:
+    def write_kernels(self, package: Path, databases: Sequence[Path]) -> None:
         """A shard's own file also knows each kernel's command, build and round, which no database does.
 
-        A sweep has far more kernels than shapes, so databases are read only if the kernels ``are_judged``.
+        A sweep has far more kernels than shapes, so databases are read only if the kernels were judged.
         """
         first = [shard for shard in self.shards if not shard.record.recheck]
+        are_judged = self.manifest.comparison and self.manifest.comparison.of == "kernels"
         with_file = [shard for shard in first if KERNELS_FILE in shard.files]
         try:
             if with_file and all(KERNELS_FILE in shard.files or shard.record.failed for shard in first):
@@ -213,65 +190,76 @@ class Contents:
 
 
 def gather(
-    found: FoundInputs, further: Sequence[Shard], plan_dir: Path | None, settings: Settings
+    manifest: Manifest,
+    found: FoundInputs,
+    further: Sequence[Shard],
+    plan_dir: Path | None,
+    settings: Settings,
 ) -> Contents:
-    """The contents of a package of the inputs, of ``further`` shards and of the plan."""
+    """The contents of a package of the inputs, of ``further`` shards and of the plan.
+
+    What they say is added to ``manifest``, whose own labels, verdicts and failures come first.
+    """
     for package in found.packages:
         require_intact(package, settings)
     manifests = {package: read_manifest(package) for package in found.packages}
-    shards = [*map(read_shard, found.shard_results), *further]
-    inherited = [shard for entry in manifests.items() for shard in shards_of_package(*entry)]
+    shards = [*map(_read_shard, found.shard_results), *further]
+    inherited = [shard for entry in manifests.items() for shard in _shards_of_package(*entry)]
     databases = [*found.databases, *(database for shard in further for database in shard.databases)]
-    contents = Contents(databases, roster([*shards, *inherited]))
+    contents = Contents(manifest, databases, _roster([*shards, *inherited]))
     taken = {file for shard in inherited for file in shard.files.values()}
     _inherit(contents, manifests, taken, alone=not shards and not plan_dir)
     if plan_dir:
         _add_plan(contents, plan_dir)
     if not contents.databases and not contents.shards:
         raise InputError("There is nothing to package: no database, no shard result and no plan.")
+    manifest.shards = [shard.record for shard in contents.shards]
+    manifest.missing = [entry for shard in contents.shards for entry in shard.missing]
+    if manifest.missing or any(record.failed and not record.recheck for record in manifest.shards):
+        manifest.status = "partial"
+    # Where the shards' builds differ in a label, it has all their values.
+    labels = grouped(pair for build in builds_of(manifest.shards) for pair in build.labels.items())
+    joined = {name: ", ".join(dict.fromkeys(values)) for name, values in labels.items()}
+    manifest.labels = joined | manifest.labels
     return contents
 
 
 def _inherit(contents: Contents, manifests: dict[Path, Manifest], taken: set[Path], *, alone: bool) -> None:
     """Take over the rest of earlier packages. There is room for one plan and one set of verdicts, so unless
     one package is ``alone`` in having measurements, each gets a folder."""
+    new = contents.manifest
     measured = {package: manifest for package, manifest in manifests.items() if manifest.shards}
     files = {package: _other_files(package, taken) for package in manifests}
     if alone and len(measured or manifests) == 1:
-        ((package, manifest),) = (measured or manifests).items()
-        contents.files, contents.earlier_labels = files.pop(package), manifest.labels
+        ((package, old),) = (measured or manifests).items()
+        contents.files, new.labels = files.pop(package), old.labels | new.labels
         if measured:
-            contents.created_at, contents.comparison = manifest.created_at, manifest.comparison
-            contents.failures = manifest.failures
+            new.created_at = old.created_at
+            new.comparison, new.failures = new.comparison or old.comparison, new.failures or old.failures
     for package, its_files in files.items():
         _set_aside(package, its_files, contents)
     benchmarks = [manifest.benchmark for manifest in measured.values()]
     if benchmarks and benchmarks.count(benchmarks[0]) == len(benchmarks):
-        contents.benchmark = benchmarks[0]
+        new.benchmark = benchmarks[0]
 
 
 def _other_files(package: Path, taken: set[Path]) -> dict[str, Path]:
     """The files of an earlier package that we neither write anew nor take with its shards."""
-    return {
-        name: file
-        for name, file in files_to_keep(package).items()
-        if file not in taken
-        and name
-        not in (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, KERNELS_FILE, REPORT_FILE, REPRODUCER_FILE)
-    }
+    files = files_to_keep(package)
+    return {name: file for name, file in files.items() if file not in taken and name not in _WRITTEN_ANEW}
 
 
 def _set_aside(package: Path, files: dict[str, Path], contents: Contents) -> None:
     taken = {"/".join(name.split("/")[:2]) for name in contents.files}
-    folder = unused_name(f"{_EARLIER_FOLDER}/{package.resolve().stem}", taken)
+    folder = _unused_name(f"{_EARLIER_FOLDER}/{package.resolve().stem}", taken)
     contents.files |= {f"{folder}/{name}": file for name, file in files.items()}
     contents.files[f"{folder}/{MANIFEST_FILE}"] = package / MANIFEST_FILE
 
 
 def _add_plan(contents: Contents, plan_dir: Path) -> None:
     plan = StoredPlan(plan_dir)
-    contents.benchmark = plan.benchmark
-    contents.shards = apply_plan(contents.shards, plan, plan_dir)
+    contents.manifest.benchmark = plan.benchmark
+    contents.shards = _apply_plan(contents.shards, plan, plan_dir)
     for name in (PLAN_FILE, *(shard.file for shard in plan.shards.values())):
         contents.files[f"{PLAN_FOLDER}/{Path(name).name}"] = plan_dir / name
 

@@ -66,16 +66,9 @@ def _size(sources: Sequence[Source]) -> int:
 
 
 def add_databases(
-    files: Sequence[Path],
-    package: Path,
-    scratch: Path,
-    *,
-    limit: int,
-    keep: Sequence[str] | None,
-    newer: Sequence[Path],
+    sources: Sequence[Source], package: Path, scratch: Path, *, limit: int, keep: Sequence[str] | None
 ) -> dict[str, Path]:
     """Write the databases, and return them by name. ``keep`` extends the allow-list, and None keeps all."""
-    sources = read_sources(files, scratch, newer)
     _warn_of_versions(sources)
     batches = plan_batches(sources, limit)
     targets = output_paths(package / _NAME, len(batches))
@@ -87,7 +80,7 @@ def add_databases(
                 advance(batch[0].size)
             else:
                 draft = scratch / target.name
-                merge_sources(batch, draft, scrub=keep is not None, keep=keep or (), advance=advance)
+                merge_sources(batch, draft, keep, advance)
                 mark(draft, _NAME)
                 shutil.move(draft, target)
     return {target.name: target for target in targets}

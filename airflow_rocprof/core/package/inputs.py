@@ -10,7 +10,6 @@ from airflow_rocprof.core.model.shard_result import is_shard_result
 from airflow_rocprof.core.package.files import is_our_package
 from airflow_rocprof.core.rocpd.inputs import INDEX_FILE, expand, find_databases
 from airflow_rocprof.core.runs.shards import StoredPlan
-from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import STAGING_PREFIX
 
 
@@ -46,14 +45,6 @@ def without_stale_results(found: FoundInputs, plan_dir: Path) -> FoundInputs:
     stale = {folder.resolve() for folder in found.shard_results if folder not in results}
     databases = [path for path in found.databases if stale.isdisjoint(path.resolve().parents)]
     return replace(found, databases=databases, shard_results=results)
-
-
-def holds_anything(given: str | Path, without: Path) -> bool:
-    try:
-        found = sort_inputs([given], without)
-    except InputError:
-        return False
-    return bool(found.databases or found.shard_results or found.packages)
 
 
 def _described(path: Path, seen: set[Path]) -> Iterator[Path]:

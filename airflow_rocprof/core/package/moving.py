@@ -2,26 +2,37 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from glob import has_magic
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.shard_result import RESULT_FILE
 from airflow_rocprof.core.package.arrivals import files_being_written, has_writer
-from airflow_rocprof.core.package.files import RESULT_FOLDERS
+from airflow_rocprof.core.package.files import RESULT_FOLDERS, files_of_result, files_to_keep
+from airflow_rocprof.core.package.inputs import FoundInputs, sort_inputs
+from airflow_rocprof.core.package.verify import require_intact
 from airflow_rocprof.core.rocpd.inputs import INDEX_FILE
 from airflow_rocprof.core.rocpd.sqlite import sidecars
-from airflow_rocprof.core.util.errors import RocprofError
+from airflow_rocprof.core.util.errors import InputError, RocprofError
+from airflow_rocprof.core.util.files import STAGING_PREFIX
 
 log = logging.getLogger(__name__)
 
 _MARKERS = (INDEX_FILE, MANIFEST_FILE, RESULT_FILE)
 
 
-def stamp_files(files: Iterable[Path]) -> dict[str, str]:
+def stamp_inputs(found: FoundInputs) -> dict[str, str]:
     """Note the files' state before they are read, so that none is removed that has changed since."""
+    files = [*found.databases, *found.other_indexes]
+    for package in found.packages:
+        files += files_to_keep(package).values()
+    for result in found.shard_results:
+        inventory = filter(Path.is_file, result.glob(f"{STAGING_PREFIX}*"))
+        files += [*files_of_result(result).values(), *inventory]
     return {_uri(file): _stamp(file) for file in files}
 
 
@@ -48,6 +59,24 @@ def still_there(stamps: Mapping[str, str]) -> list[Path]:
     return [
         _path(uri) for uri, stamp in stamps.items() if _path(uri).exists() and _stamp(_path(uri)) == stamp
     ]
+
+
+def finish(
+    package: Path, stamps: Mapping[str, str], inputs: Sequence[str | Path], settings: Settings
+) -> list[str | Path]:
+    """Remove what an earlier try has packaged already, and return the inputs that are left to do."""
+    require_intact(package, settings)
+    log.info("An earlier try has moved inputs into %s. They stay in it.", package)
+    remove_sources(stamps)
+
+    def is_left(given: str | Path) -> bool:
+        try:
+            found = sort_inputs([given], without=package)
+        except InputError:  # A mistyped name stays, to get its error.
+            return not (os.path.lexists(given) or has_magic(str(given)) or was_taken(Path(given), stamps))
+        return bool(found.databases or found.shard_results or found.packages)
+
+    return list(filter(is_left, inputs))
 
 
 def remove_sources(stamps: Mapping[str, str]) -> None:

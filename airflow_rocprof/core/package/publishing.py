@@ -43,29 +43,25 @@ def package_run(store: Store, run: RunFiles, out: str, *, replace: bool, options
     _check_local(run, out, options)
     # On a disk, build_package takes the lock.
     with nullcontext() if local_path(out) else store.exclusive(out):
-        return _package(store, run, out, replace, options)
-
-
-def _package(store: Store, run: RunFiles, out: str, replace: bool, options: PackageOptions) -> Manifest:
-    check_holds_no_input(store.place(out), map(store.place, run.locations))
-    results, rechecks = [], []
-    if run.results_dir:
-        results = fetch_results(store, run.results_dir, run.plan_dir, databases=not run.inputs)
-    if run.rechecks_dir:
-        rechecks = fetch_results(store, run.rechecks_dir, None, databases=False)
-    _, manifest = build_package(
-        store.fetch_inputs(run.inputs),
-        _fetch_target(store, out, whole=options.move),
-        shard_results=results,
-        plan_dir=store.fetch(run.plan_dir) if run.plan_dir else None,
-        rechecks=rechecks,
-        comparison=_read_verdicts(store.fetch(run.verdicts), options) if run.verdicts else None,
-        replace=replace,
-        options=options,
-        publish=lambda package: _upload(store, package, out, options),
-    )
-    if not local_path(out):
-        store.remove(out + _UPLOAD_MARK)
+        check_holds_no_input(store.place(out), map(store.place, run.locations))
+        results, rechecks = [], []
+        if run.results_dir:
+            results = fetch_results(store, run.results_dir, run.plan_dir, databases=not run.inputs)
+        if run.rechecks_dir:
+            rechecks = fetch_results(store, run.rechecks_dir, None, databases=False)
+        _, manifest = build_package(
+            store.fetch_inputs(run.inputs),
+            _fetch_target(store, out, whole=options.move),
+            shard_results=results,
+            plan_dir=store.fetch(run.plan_dir) if run.plan_dir else None,
+            rechecks=rechecks,
+            comparison=_read_verdicts(store.fetch(run.verdicts), options) if run.verdicts else None,
+            replace=replace,
+            options=options,
+            publish=lambda package: _upload(store, package, out, options),
+        )
+        if not local_path(out):
+            store.remove(out + _UPLOAD_MARK)
     return manifest
 
 

@@ -10,10 +10,9 @@ import operator
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
-from airflow_rocprof.core.rocpd import sqlite
+from airflow_rocprof.core.rocpd.sqlite import quote, reading
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import location_of
 
@@ -28,28 +27,22 @@ _PROFILE = """
 def row_checksum(database: Path) -> str:
     """SHA-256 of the rocpd tables and the views of a sound database that has no journal to play back."""
     digest = hashlib.sha256()
-    with sqlite.blaming(database), closing(sqlite.connect_frozen(database)) as connection:
+    with reading(database) as connection, database.open("rb") as file:
         entries = connection.execute(_PROFILE).fetchall()
-        with database.open("rb") as file:
-            pages = _Pages(database, file.fileno())
-            for name, sql, root in entries:
-                digest.update(sql.encode())
-                if root and pages.read(root)[0] in (_INTERIOR, _LEAF):
-                    chunks = pages.cells(root)
-                elif root:  # A table WITHOUT ROWID is stored as an index.
-                    chunks = (
-                        ascii(row).encode()
-                        for row in connection.execute(f"SELECT * FROM {sqlite.quote(name)}")
-                    )
-                else:
-                    continue
-                try:
-                    for chunk in chunks:
-                        digest.update(chunk)
-                except (struct.error, IndexError, RecursionError):
-                    raise InputError(
-                        f"{location_of(database)} is damaged: a page of {name} is malformed."
-                    ) from None
+        pages = _Pages(database, file.fileno())
+        for name, sql, root in entries:
+            digest.update(sql.encode())
+            if not root:  # A view
+                continue
+            if pages.read(root)[0] in (_INTERIOR, _LEAF):
+                chunks = pages.cells(root)
+            else:  # A table WITHOUT ROWID is stored as an index.
+                chunks = (ascii(row).encode() for row in connection.execute(f"SELECT * FROM {quote(name)}"))
+            try:
+                for chunk in chunks:
+                    digest.update(chunk)
+            except (struct.error, IndexError, RecursionError):
+                raise pages.damage(f"a page of {name} is malformed") from None
     return digest.hexdigest()
 
 
@@ -64,10 +57,13 @@ class _Pages:
         self.least_local = (self.usable - 12) * 32 // 255 - 23
         self.most_local = self.usable - 35
 
+    def damage(self, finding: str) -> InputError:
+        return InputError(f"{location_of(self.database)} is damaged: {finding}.")
+
     def read(self, number: int) -> bytes:
         if number and (page := os.pread(self.descriptor, self.usable, (number - 1) * self.size)):
             return page
-        raise InputError(f"{location_of(self.database)} is damaged: it has no page {number}.")
+        raise self.damage(f"it has no page {number}")
 
     def cells(self, number: int) -> Iterator[bytes]:
         """The cells below a page in rowid order, each backwards. A leaf fills from its end towards its start,
@@ -75,7 +71,7 @@ class _Pages:
         page = self.read(number)
         kind, free_block, count, fragments = struct.unpack_from(">BHH2xB", page)
         if kind not in (_INTERIOR, _LEAF):
-            raise InputError(f"{location_of(self.database)} is damaged: page {number} is no part of a table.")
+            raise self.damage(f"page {number} is no part of a table")
         starts = struct.unpack_from(f">{count}H", page, 12 if kind == _INTERIOR else 8)
         if kind == _INTERIOR:
             for at in (*starts, 8):

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -118,7 +117,7 @@ def shows_optiq(database: Path) -> bool:
     with database.open("rb") as file:
         if file.read(sqlite.HEADER_BYTES)[18:20] == _WAL_MODE:
             return True
-    with closing(sqlite.connect_frozen(database)) as connection:
+    with sqlite.reading(database) as connection:
         return any(is_optiqs(name) for (name,) in connection.execute("SELECT name FROM sqlite_master"))
 
 

@@ -3,9 +3,8 @@
 import logging
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -16,8 +15,7 @@ from msgspec.structs import replace
 from airflow_rocprof.core.model.comparisons import AbResult, NightResult, TuningResult
 from airflow_rocprof.core.model.manifest import Manifest, TaskFailure, builds_of
 from airflow_rocprof.core.model.measurements import KernelTime, Measurement, Timing
-from airflow_rocprof.core.model.shard_result import BuildRecord, KernelResources, MissingShape, ShardResult
-from airflow_rocprof.core.model.subjects import Shape
+from airflow_rocprof.core.model.shard_result import BuildRecord, KernelResources, ShardResult
 from airflow_rocprof.core.model.timings import pooled, typical_timings
 from airflow_rocprof.core.ranking.rank import rank
 from airflow_rocprof.core.report.sections import (
@@ -31,206 +29,51 @@ from airflow_rocprof.core.report.table import columns_of, subject_rows
 from airflow_rocprof.core.report.templating import render
 from airflow_rocprof.core.report.text import short_names
 from airflow_rocprof.core.report.timeline import build_timeline
-from airflow_rocprof.core.rocpd import facts as database_facts
+from airflow_rocprof.core.rocpd.facts import agents_with_kernels, kernel_resources
 from airflow_rocprof.core.rocpd.summary import summarize
 from airflow_rocprof.core.runs.layout import time_in_name
 from airflow_rocprof.core.runs.run import read_package
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.grouping import grouped
 
 log = logging.getLogger(__name__)
-
-Facts = dict[str, list[str]]
-"""By name, the distinct values that the shards had."""
 
 _TOP_KERNELS = 20
 _MISSING_WITH_REASON = 200
 
 
-class DeviceGroup(NamedTuple):
-    kind: str
-    model: str
-    amount: int
+class KernelTotals(NamedTuple):
+    """A row of ``summarize``."""
 
-
-class UsedDevice(NamedTuple):
-    kind: str
-    model: str
-    host: str
-    key: str
-
-
-def device_groups(devices: Iterable[UsedDevice]) -> list[DeviceGroup]:
-    members = defaultdict(set)
-    for device in devices:
-        members[device.kind, device.model].add((device.host, device.key))
-    return [DeviceGroup(kind, model, len(found)) for (kind, model), found in sorted(members.items())]
-
-
-def shard_devices(results: Iterable[ShardResult]) -> list[UsedDevice]:
-    devices = (device for result in results for device in result.devices)
-    return [UsedDevice(device.kind, device.model, device.host, device.key) for device in devices]
-
-
-def kernel_resources(results: Iterable[ShardResult]) -> dict[str, KernelResources]:
-    return _known(pair for result in results for pair in result.kernels.items())
-
-
-def _known(pairs: Iterable[tuple[str, KernelResources]]) -> dict[str, KernelResources]:
-    """By name, the kernels of which anything is known."""
-    return {name: resources for name, resources in pairs if resources != KernelResources()}
-
-
-def _versions_facts(manifest: Manifest, results: Sequence[ShardResult]) -> Facts:
-    tools = _distinct(pair for result in results for pair in result.versions.items())
-    return {"Packaged by": [manifest.created_by], **tools}
-
-
-def build_facts(manifest: Manifest) -> Facts:
-    return _distinct(pair for build in builds_of(manifest.shards) for pair in _of_build(build))
-
-
-def _of_build(build: BuildRecord) -> Iterator[tuple[str, str]]:
-    yield "Build", str(build)
-    if build.launcher:
-        yield "Launcher", shlex.join(build.launcher)
-    yield from {**(build.inherited or {}), **build.env}.items()
-    yield from ((f"Loaded {name}", path) for path, name in build.libraries.items() if "blas" in name)
-    yield from build.programs.items()
-    yield from ((f"SHA-256 of {name}", digest) for name, digest in build.files.items())
-
-
-def _settings_facts(manifest: Manifest, results: Sequence[ShardResult]) -> Facts:
-    return _distinct(_settings(manifest, results))
-
-
-def device_state(results: Iterable[ShardResult]) -> Facts:
-    return _distinct(pair for result in results for pair in result.device_state.items())
-
-
-def _settings(manifest: Manifest, results: Sequence[ShardResult]) -> Iterator[tuple[str, str]]:
-    if benchmark := manifest.benchmark:
-        yield "Benchmark", f"{benchmark.file} ({benchmark.format})"
-        yield "Its SHA-256", benchmark.sha256
-    if manifest.origin:
-        yield "Airflow task", manifest.origin.removesuffix("/-1")
-    for result in results:
-        yield "Workload", result.workload
-        yield "Profiler", result.profiler
-        for owner, options in (("Workload", result.workload_options), ("Profiler", result.profiler_options)):
-            for name, value in options.items():
-                if value not in (None, "", []):
-                    yield (
-                        f"{owner} option {name}",
-                        " ".join(map(str, value)) if isinstance(value, list) else str(value),
-                    )
-        yield from result.overrides.items()
-    for database in manifest.databases:
-        yield "Databases", PurePath(database).name
-
-
-def _distinct(pairs: Iterable[tuple[str, str]]) -> Facts:
-    facts = defaultdict(list)
-    for name, value in dict.fromkeys(pairs):
-        facts[name].append(value)
-    return dict(facts)
-
-
-def tasks_by_cause(failures: Iterable[TaskFailure]) -> dict[str, list[str]]:
-    tasks = defaultdict(list)
-    for failure in failures:
-        tasks[failure.cause or "The cause is in the task's log."].append(failure.task)
-    return dict(tasks)
-
-
-def shapes_by_reason(missing: Iterable[MissingShape]) -> dict[tuple[str, str], list[Shape]]:
-    """By shard and reason."""
-    shapes = defaultdict(list)
-    for entry in missing:
-        shapes[entry.shard, entry.reason].append(entry.shape)
-    return dict(shapes)
-
-
-@dataclass(frozen=True)
-class KernelTotals:
     name: str
     calls: int
     total_ns: int
+    average_ns: float
+    percent: float
     fastest_ns: int
     slowest_ns: int
-
-
-@dataclass(frozen=True)
-class Profile:
-    kernels: list[KernelTotals] = field(default_factory=list)
-    """Largest total first."""
-    devices: list[UsedDevice] = field(default_factory=list)
-    problem: str = ""
-    """Why the databases could not be read."""
-
-
-def read_profile(databases: Sequence[Path]) -> Profile:
-    if not databases:
-        return Profile()
-    try:
-        summary = summarize(databases, by="device")
-    except InputError as error:
-        # A schema that is too new for us, for one, must cost neither the package nor the rest of the page.
-        log.warning("The report has no kernels: %s", error)
-        return Profile(problem=str(error))
-    by_name = defaultdict(list)
-    devices = set()
-    for row in (dict(zip(summary.columns, cells, strict=True)) for cells in summary.rows):
-        by_name[row["Name"]].append(row)
-        kind = "cpu" if row["Device"].startswith("CPU") else "gpu"
-        devices.add(UsedDevice(kind, row["Model"], row["Hostname"], row["Device"]))
-    kernels = [_over_devices(name, rows) for name, rows in by_name.items()]
-    return Profile(sorted(kernels, key=lambda kernel: (-kernel.total_ns, kernel.name)), sorted(devices))
-
-
-def _over_devices(name: str, rows: list[dict[str, Any]]) -> KernelTotals:
-    return KernelTotals(
-        name=name,
-        calls=sum(row["Calls"] for row in rows),
-        total_ns=sum(row["DURATION (nsec)"] for row in rows),
-        fastest_ns=min(row["MIN (nsec)"] for row in rows),
-        slowest_ns=max(row["MAX (nsec)"] for row in rows),
-    )
+    deviation_ns: float
 
 
 def render_report(package_folder: Path, manifest: Manifest, *, name: str = "") -> str:
     """The page. ``manifest.json`` need not be in the folder yet. Give the package's ``name`` for a draft."""
     name = name or package_folder.resolve().name
     results = [record.result for record in manifest.shards if record.result]
-    databases = [package_folder / database for database in manifest.databases]
-    profile = read_profile(databases)
-    # In a benchmark the gaps are our own, and an A/B's databases do not say which build made them.
-    is_one_job = all(result.workload == "command" and len(result.builds) < 2 for result in results)
-    is_bare = bool(profile.kernels) and not results
-    told = {record.name for record in manifest.shards if record.result and record.failed}  # With their logs.
+    builds = builds_of(manifest.shards)
+    # Clearing a run packages it again, but does not measure it again.
+    starts = [result.started_at for result in results]
     return render(
         "page.html",
         manifest=manifest,
-        device_state=device_state,
         package_name=name,
-        measured_at=_measured_at(manifest, name),
-        devices=device_groups(shard_devices(results) or profile.devices),
-        failed=[record for record in manifest.shards if record.failed],
-        failed_tasks=tasks_by_cause(each for each in manifest.failures if each.shard not in told),
-        missing=shapes_by_reason(manifest.missing[:_MISSING_WITH_REASON]),
-        kernels=profile.kernels,
-        top_kernels=short_names((kernel.name for kernel in profile.kernels[:_TOP_KERNELS]), width=60),
-        profile_problem=profile.problem,
-        resources=_known(database_facts.kernel_resources(databases).items())
-        if is_bare
-        else kernel_resources(results),
-        time_section=_time_section(databases) if profile.kernels and is_one_job else None,
-        unrecorded=[
-            device for each in results for device in each.devices if device.id in each.unrecorded_devices
-        ],
-        versions=_versions_facts(manifest, results),
-        build=build_facts(manifest),
-        build_names=list(dict.fromkeys(build.name for build in builds_of(manifest.shards) if build.name)),
-        settings=_settings_facts(manifest, results),
+        measured_at=min(starts, key=datetime.timestamp, default=time_in_name(name) or manifest.created_at),
+        build_names=list(dict.fromkeys(build.name for build in builds if build.name)),
+        build=_distinct(pair for build in builds for pair in _build_facts(build)),
+        versions=_distinct(_versions(manifest, results)),
+        settings=_distinct(_settings(manifest, results)),
+        device_state=_device_state,
+        **_failures(manifest, results),
+        **_profiles([package_folder / database for database in manifest.databases], results),
         **_subjects(package_folder, manifest),
         **_answer(manifest, name),
         **_timeline(manifest),
@@ -252,10 +95,54 @@ def _meta(page: bytes, name: bytes) -> str:
     return unquote(found[1]) if found else ""
 
 
-def _measured_at(manifest: Manifest, name: str) -> datetime:
-    """Clearing a run packages it again, but does not measure it again."""
-    starts = [record.result.started_at for record in manifest.shards if record.result]
-    return min(starts, key=datetime.timestamp, default=time_in_name(name) or manifest.created_at)
+def tasks_by_cause(failures: Iterable[TaskFailure]) -> dict[str, list[str]]:
+    return grouped((each.cause or "The cause is in the task's log.", each.task) for each in failures)
+
+
+def _failures(manifest: Manifest, results: Sequence[ShardResult]) -> dict[str, Any]:
+    failed = [record for record in manifest.shards if record.failed]
+    shown_with_log = {record.name for record in failed if record.result}
+    missing = manifest.missing[:_MISSING_WITH_REASON]
+    return {
+        "failed": failed,
+        "failed_tasks": tasks_by_cause(
+            each for each in manifest.failures if each.shard not in shown_with_log
+        ),
+        "missing": grouped(((entry.shard, entry.reason), entry.shape) for entry in missing),
+        "unrecorded": [
+            device for each in results for device in each.devices if device.id in each.unrecorded_devices
+        ],
+    }
+
+
+def _profiles(databases: Sequence[Path], results: Sequence[ShardResult]) -> dict[str, Any]:
+    """The kernels, and the devices on which they ran."""
+    kernels, problem = [], ""
+    try:
+        if databases:
+            kernels = [KernelTotals(*row) for row in summarize(databases).rows]
+    except InputError as error:
+        # A schema that is too new for us, for one, must cost neither the package nor the rest of the page.
+        log.warning("The report has no kernels: %s", error)
+        problem = str(error)
+    if kernels and not results:
+        agents = agents_with_kernels(databases)
+        devices = Counter((agent.kind.lower(), agent.model) for _, agent in agents)
+        resources = list(kernel_resources(databases).items())
+    else:
+        used = {(each.kind, each.model, each.host, each.key) for result in results for each in result.devices}
+        devices = Counter((kind, model) for kind, model, *_ in used)
+        resources = [pair for result in results for pair in result.kernels.items()]
+    # In a benchmark the gaps are our own, and an A/B's databases do not say which build made them.
+    is_one_job = all(result.workload == "command" and len(result.builds) < 2 for result in results)
+    return {
+        "devices": dict(sorted(devices.items())),
+        "kernels": kernels,
+        "top_kernels": short_names((kernel.name for kernel in kernels[:_TOP_KERNELS]), width=60),
+        "profile_problem": problem,
+        "resources": {name: figures for name, figures in resources if figures != KernelResources()},
+        "time_section": _time_section(databases) if kernels and is_one_job else None,
+    }
 
 
 def _subjects(package_folder: Path, manifest: Manifest) -> dict[str, Any]:
@@ -301,12 +188,8 @@ def _answer(manifest: Manifest, name: str) -> dict[str, Any]:
         case AbResult() as ab:
             return {"two_builds": ab_section(ab, manifest)}
         case NightResult() as night:
-            return {
-                "two_builds": None,
-                "changes": find_changes(night),
-                "accept_command": accept_command(night, name),
-            }
-    return {"two_builds": None}
+            return {"changes": find_changes(night), "accept_command": accept_command(night, name)}
+    return {}
 
 
 def _time_section(databases: Sequence[Path]) -> str | None:
@@ -321,3 +204,47 @@ def _timeline(manifest: Manifest) -> dict[str, Any]:
     from airflow_rocprof.core.report.plots import timeline_plot
 
     return {"timeline": timeline, "timeline_plot": timeline_plot(timeline)}
+
+
+def _distinct(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """By name, the distinct values that the shards had."""
+    return grouped(dict.fromkeys(pairs).keys())
+
+
+def _device_state(results: Iterable[ShardResult]) -> dict[str, list[str]]:
+    return _distinct(pair for result in results for pair in result.device_state.items())
+
+
+def _versions(manifest: Manifest, results: Sequence[ShardResult]) -> Iterator[tuple[str, str]]:
+    yield "Packaged by", manifest.created_by
+    for result in results:
+        yield from result.versions.items()
+
+
+def _build_facts(build: BuildRecord) -> Iterator[tuple[str, str]]:
+    yield "Build", str(build)
+    if build.launcher:
+        yield "Launcher", shlex.join(build.launcher)
+    yield from {**(build.inherited or {}), **build.env}.items()
+    yield from ((f"Loaded {name}", path) for path, name in build.libraries.items() if "blas" in name)
+    yield from build.programs.items()
+    yield from ((f"SHA-256 of {name}", digest) for name, digest in build.files.items())
+
+
+def _settings(manifest: Manifest, results: Sequence[ShardResult]) -> Iterator[tuple[str, str]]:
+    if benchmark := manifest.benchmark:
+        yield "Benchmark", f"{benchmark.file} ({benchmark.format})"
+        yield "Its SHA-256", benchmark.sha256
+    if manifest.origin:
+        yield "Airflow task", manifest.origin.removesuffix("/-1")
+    for result in results:
+        yield "Workload", result.workload
+        yield "Profiler", result.profiler
+        for owner, options in (("Workload", result.workload_options), ("Profiler", result.profiler_options)):
+            for name, value in options.items():
+                if value not in (None, "", []):
+                    shown = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+                    yield f"{owner} option {name}", shown
+        yield from result.overrides.items()
+    for database in manifest.databases:
+        yield "Databases", PurePath(database).name

@@ -3,14 +3,14 @@
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any
 
 from airflow_rocprof.core.rocpd import sqlite
-from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition, base_view, is_optiqs
+from airflow_rocprof.core.rocpd.layout import PROCESSES, is_optiqs
 from airflow_rocprof.core.rocpd.scrub import scrubbed_processes
 from airflow_rocprof.core.rocpd.sources import Source
 from airflow_rocprof.core.rocpd.sqlite import quote
@@ -20,33 +20,21 @@ from airflow_rocprof.core.util.terminal import Advance
 log = logging.getLogger(__name__)
 
 _NOT_SQLITES_OWN = "tbl_name != 'sqlite_sequence'"
+_MAX_TERMS = 500  # SQLite's limit for one compound SELECT
 
-
-class _Statement(NamedTuple):
-    kind: str
-    name: str
-    sql: str
-
-
-_Schema = dict[str, list[_Statement]]
-"""By table: what makes the table, and then its indexes and triggers."""
+_Statements = list[tuple[str, str, str]]
+"""The type, name and SQL of a table, and then of its indexes and triggers."""
 
 
 def merge_sources(
-    sources: Sequence[Source],
-    target: Path,
-    *,
-    scrub: bool = True,
-    keep: Sequence[str] = (),
-    advance: Advance = lambda amount: None,
+    sources: Sequence[Source], target: Path, keep: Sequence[str] | None, advance: Advance = lambda size: None
 ) -> dict[str, int]:
     """Write the new local file ``target``, and return the checked number of rows in each of its tables.
 
-    ``keep`` extends the allow-list of variables, and ``advance`` hears of each of the sources' bytes.
-    The caller sees to the cap on partitions (``cut``) and to versions (``by_version``), and discards
-    ``target`` after a failure.
+    ``keep`` extends the allow-list of variables, and None turns scrubbing off. The caller sees to the cap on
+    partitions (``cut``) and to versions (``by_version``), and discards ``target`` after a failure.
     """
-    merger = _Merger(target, _page_size(sources), keep if scrub else None, advance)
+    merger = _Merger(target, _page_size(sources), keep, advance)
     for source in sources:
         with sqlite.blaming(source.path, writing=target):
             merger.add(source)
@@ -86,13 +74,20 @@ class _Merger:
             db.execute("PRAGMA cache_size = -2000")
             db.execute("PRAGMA ignore_check_constraints = ON")
             db.execute("ATTACH ? AS source", (sqlite.frozen_uri(source.settled),))
-            statements = self._read_schema(db)
+            schema = self._read_schema(db)
             db.execute("BEGIN")
             for partition in source.partitions:
-                self._copy_partition(db, partition, statements, source.size / len(source.partitions))
+                for base in partition.tables:
+                    table = base + partition.uuid
+                    self._copy(db, table, schema[table], self.keep if base == PROCESSES else None)
+                    self.bases[base][table] = tuple(sqlite.columns_of(db, table))
+                    self.advance(source.size / len(source.partitions) / len(partition.tables))
                 self._set_entries_aside(db)
             for table in source.extra_tables:
-                self._copy_extra(db, table, statements, source.path)
+                if table.lower() in self.names:
+                    self._copy_renamed(db, table, source.path)
+                else:
+                    self._copy(db, table, schema[table], keep=None)
             self._set_entries_aside(db)
             db.execute("COMMIT")
 
@@ -104,14 +99,14 @@ class _Merger:
                 )
         with closing(sqlite.connect_draft(self.target)) as db:
             db.execute("BEGIN")
-            views = self.views | {base: base_view(base, tables) for base, tables in self.bases.items()}
+            views = self.views | {base: _base_view(base, tables) for base, tables in self.bases.items()}
             db.execute("PRAGMA writable_schema = ON")
             self.entries += [("view", name, name, 0, sql) for name, sql in views.items() if self._claim(name)]
             db.executemany("INSERT INTO sqlite_master VALUES (?, ?, ?, ?, ?)", self.entries + self.triggers)
             db.execute("COMMIT")
 
-    def _read_schema(self, db: Connection) -> _Schema:
-        """Note the source's views, and return all else but Optiq's caches."""
+    def _read_schema(self, db: Connection) -> dict[str, _Statements]:
+        """Note the source's views, and return all else by table, without Optiq's caches."""
         statements = defaultdict(list)
         for kind, name, table, sql in db.execute(
             "SELECT type, name, tbl_name, sql FROM source.sqlite_master"
@@ -120,7 +115,7 @@ class _Merger:
             if kind == "view":
                 self.views.setdefault(name, sql)
             elif not is_optiqs(name):
-                statements[table].append(_Statement(kind, name, sql))
+                statements[table].append((kind, name, sql))
         return statements
 
     def _claim(self, name: str) -> bool:
@@ -129,15 +124,8 @@ class _Merger:
         self.names.add(name.lower())
         return free
 
-    def _copy_partition(self, db: Connection, partition: Partition, statements: _Schema, size: float) -> None:
-        for base in partition.tables:
-            table = base + partition.uuid
-            self._create(db, table, statements[table])
-            self._fill(db, table, self.keep if base == PROCESSES else None)
-            self.bases[base][table] = tuple(sqlite.columns_of(db, table))
-            self.advance(size / len(partition.tables))
-
-    def _create(self, db: Connection, table: str, statements: list[_Statement]) -> None:
+    def _copy(self, db: Connection, table: str, statements: _Statements, keep: Sequence[str] | None) -> None:
+        """Make the table and fill it. Given ``keep``, its rows are processes, and are scrubbed on the way."""
         for kind, name, sql in statements:
             if not self._claim(name) and kind != "table":
                 continue
@@ -145,9 +133,6 @@ class _Merger:
                 self.triggers.append((kind, name, table, 0, sql))
             else:
                 db.execute(sql)
-
-    def _fill(self, db: Connection, table: str, keep: Sequence[str] | None = None) -> None:
-        """Copy the rows. Given ``keep``, they are processes, which are scrubbed on the way."""
         self.row_counts[table] = sqlite.count_rows(db, table, "source")
         into, origin = f"INSERT INTO main.{quote(table)}", f"FROM source.{quote(table)}"
         if keep is not None:
@@ -162,11 +147,7 @@ class _Merger:
             # In exactly this form, SQLite moves the stored records without decoding them.
             db.execute(f"{into} SELECT * {origin}")
 
-    def _copy_extra(self, db: Connection, table: str, statements: _Schema, path: Path) -> None:
-        if table.lower() not in self.names:
-            self._create(db, table, statements[table])
-            self._fill(db, table)
-            return
+    def _copy_renamed(self, db: Connection, table: str, path: Path) -> None:
         name = next(filter(self._claim, (f"{table}_{number}" for number in itertools.count(2))))
         log.warning("Another input has a table %s too. That of %s is kept as %s.", table, path, name)
         db.execute(f"CREATE TABLE main.{quote(name)} AS SELECT * FROM source.{quote(table)}")
@@ -184,3 +165,19 @@ def _check_counts(target: Path, expected: dict[str, int]) -> None:
         for table, rows in expected.items():
             if (found := sqlite.count_rows(db, table)) != rows:
                 raise RocprofError(f"The merged table {table} has {found:,} rows instead of {rows:,}.")
+
+
+def _base_view(name: str, tables: Mapping[str, Sequence[str]]) -> str:
+    """The statement that makes the view ``name`` out of ``tables``, which are given with their columns."""
+    columns = list(dict.fromkeys(column for own in tables.values() for column in own))
+    selects = [f"SELECT {_aligned(own, columns)} FROM {quote(table)}" for table, own in tables.items()]
+    while len(selects) > _MAX_TERMS:
+        groups = [selects[start : start + _MAX_TERMS] for start in range(0, len(selects), _MAX_TERMS)]
+        selects = [f"SELECT * FROM ({' UNION ALL '.join(group)})" for group in groups]
+    return f"CREATE VIEW {quote(name)} AS {' UNION ALL '.join(selects)}"
+
+
+def _aligned(own: Sequence[str], columns: list[str]) -> str:
+    if list(own) == columns:
+        return "*"
+    return ", ".join(quote(name) if name in own else f"NULL AS {quote(name)}" for name in columns)

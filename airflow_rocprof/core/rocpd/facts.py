@@ -5,22 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from sqlite3 import Connection, OperationalError
+from sqlite3 import OperationalError
 from typing import cast
 
 from airflow_rocprof.core.model.measurements import KernelTime
 from airflow_rocprof.core.model.shard_result import KernelResources
 from airflow_rocprof.core.model.subjects import Kernel
 from airflow_rocprof.core.model.timings import Series, Setup
-from airflow_rocprof.core.rocpd.layout import Partition
-from airflow_rocprof.core.rocpd.processes import LAUNCH_SIZES, UNKNOWN, Process
+from airflow_rocprof.core.rocpd.processes import LAUNCH_SIZES, UNKNOWN, Agent, Process
 from airflow_rocprof.core.rocpd.sources import open_source
-from airflow_rocprof.core.rocpd.sqlite import count_rows
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import location_of
 
-_DISPATCHES = "rocpd_kernel_dispatch"
-_COUNTERS = "rocpd_pmc_event"
 _TIMES = f"""
     SELECT (SELECT display_name FROM {{info_kernel_symbol}} WHERE id = kernel_id),
            (SELECT coalesce(nullif(product_name, ''), name) FROM {{info_agent}} WHERE id = agent_id),
@@ -28,58 +24,68 @@ _TIMES = f"""
     FROM {{kernel_dispatch}} WHERE end > start
     GROUP BY kernel_id, agent_id, grid_size_x, grid_size_y, grid_size_z,
              workgroup_size_x, workgroup_size_y, workgroup_size_z"""
-
-
-def check_database(path: Path) -> None:
-    """Read every page of the file."""
-    with opened(path) as (connection, _):
-        (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    if finding != "ok":
-        raise InputError(f"{location_of(path)} is damaged: {finding.splitlines()[-1]}.")
-
-
-def dispatch_count(path: Path) -> int:
-    with opened(path) as (connection, partitions):
-        return sum(count_rows(connection, _DISPATCHES + partition.uuid) for partition in partitions)
-
-
-def kernel_resources(paths: Iterable[Path]) -> dict[str, KernelResources]:
-    """The registers and memory of each kernel that ran, by the name that reports show."""
-    resources = {}
-    for path in paths:
-        with opened(path) as (connection, partitions):
-            for partition in partitions:
-                for name, *figures in connection.execute(_resources_query(partition)):
-                    resources[name] = KernelResources(*figures)
-    return resources
-
-
-def _resources_query(partition: Partition) -> str:
-    # A dispatch's segments include what the launch adds to the kernel's static needs.
-    return f"""
-        SELECT display_name, arch_vgpr_count, accum_vgpr_count, sgpr_count,
-               coalesce(lds, group_segment_size), coalesce(scratch, private_segment_size)
-        FROM (SELECT kernel_id, max(group_segment_size) AS lds, max(private_segment_size) AS scratch
-              FROM {partition.table(_DISPATCHES)} GROUP BY kernel_id)
-        JOIN {partition.table("rocpd_info_kernel_symbol")} ON id = kernel_id
-        WHERE display_name NOT NULL
-    """
+# A dispatch's segments include what the launch adds to the kernel's static needs.
+_RESOURCES = """
+    SELECT display_name, arch_vgpr_count, accum_vgpr_count, sgpr_count,
+           coalesce(lds, group_segment_size), coalesce(scratch, private_segment_size)
+    FROM (SELECT kernel_id, max(group_segment_size) AS lds, max(private_segment_size) AS scratch
+          FROM {kernel_dispatch} GROUP BY kernel_id)
+    JOIN {info_kernel_symbol} ON id = kernel_id WHERE display_name NOT NULL"""
+# The driver's events, such as a queue's eviction, are in the counters' table too, and belong to no dispatch.
+_A_COUNTER = "SELECT 1 FROM {pmc_event} WHERE event_id IN (SELECT event_id FROM {kernel_dispatch}) LIMIT 1"
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[Connection, tuple[Partition, ...]]]:
+def _processes_in(path: Path) -> Iterator[list[Process]]:
+    """Of any schema version, as long as the block's queries fit it."""
     with tempfile.TemporaryDirectory(prefix="rocprof-") as scratch:
         source = open_source(path, Path(scratch))
         with source.connect() as connection:
             try:
-                yield connection, source.partitions
+                yield [Process(connection, partition) for partition in source.partitions]
             except OperationalError as error:
-                if source.version.partition(".")[0] == "3" or not str(error).startswith("no such"):
+                if source.partitions[0].has_known_schema or not str(error).startswith("no such"):
                     raise
                 raise InputError(
                     f"{location_of(path)} has rocpd schema {source.version}, "
                     "and kernels are read only from 3.x."
                 ) from error
+
+
+def check_database(path: Path) -> None:
+    """Read every page of the file."""
+    with _processes_in(path) as processes:
+        finding = processes[0].text("PRAGMA quick_check(1)")
+    if finding != "ok":
+        raise InputError(f"{location_of(path)} is damaged: {finding.splitlines()[-1]}.")
+
+
+def dispatch_count(path: Path) -> int:
+    with _processes_in(path) as processes:
+        return sum(each.select("SELECT count(*) FROM {kernel_dispatch}").fetchone()[0] for each in processes)
+
+
+def kernel_resources(paths: Iterable[Path]) -> dict[str, KernelResources]:
+    """The registers and memory of each kernel that ran, by the name that reports show."""
+    resources: dict[str, KernelResources] = {}
+    for path in paths:
+        with _processes_in(path) as processes:
+            rows = (row for process in processes for row in process.select(_RESOURCES))
+            resources |= {name: KernelResources(*figures) for name, *figures in rows}
+    return resources
+
+
+def agents_with_kernels(paths: Iterable[Path]) -> set[tuple[str, Agent]]:
+    """Each with its host's name."""
+    found = set()
+    for path in paths:
+        with _processes_in(path) as processes:
+            for process in (each for each in processes if each.partition.has_known_schema):
+                used = {
+                    agent for (agent,) in process.select("SELECT DISTINCT agent_id FROM {kernel_dispatch}")
+                }
+                found |= {(process.host, process.agents[agent]) for agent in used & process.agents.keys()}
+    return found
 
 
 def kernel_times(databases: Sequence[Path], *, command: str = "") -> list[KernelTime]:
@@ -88,13 +94,12 @@ def kernel_times(databases: Sequence[Path], *, command: str = "") -> list[Kernel
 
     calls, totals, span_ns, job = Counter[Series](), Counter[Series](), 0, AllRanks()
     for path in databases:
-        with opened(path) as (connection, partitions):
-            for partition in partitions:
-                if _DISPATCHES not in partition.tables:
-                    continue
+        with _processes_in(path) as processes:
+            for process in (each for each in processes if each.has("kernel_dispatch")):
                 # Collecting counters runs the kernels one at a time, which is no match for a plain trace.
-                method = "kernel-trace+counters" if _has_counters(connection, partition) else "kernel-trace"
-                process, moments = Process(connection, partition), []
+                has_counters = process.has("pmc_event") and process.select(_A_COUNTER).fetchone()
+                method = "kernel-trace+counters" if has_counters else "kernel-trace"
+                moments = []
                 for name, model, grid, workgroup, count, total, *ends in process.select(_TIMES):
                     key = Series(
                         Kernel(name or UNKNOWN, grid, workgroup, command), Setup(model or "", method)
@@ -119,12 +124,3 @@ def kernel_times(databases: Sequence[Path], *, command: str = "") -> list[Kernel
         )
         for place, (series, count) in enumerate(calls.items())
     ]
-
-
-def _has_counters(connection: Connection, partition: Partition) -> bool:
-    """The driver's events, such as a queue's eviction, are in the same table, and belong to no dispatch."""
-    if _COUNTERS not in partition.tables:
-        return False
-    of_dispatches = f"event_id IN (SELECT event_id FROM {partition.table(_DISPATCHES)})"
-    query = f"SELECT 1 FROM {partition.table(_COUNTERS)} WHERE {of_dispatches} LIMIT 1"
-    return bool(connection.execute(query).fetchone())

@@ -4,7 +4,6 @@ import glob
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from packaging.version import InvalidVersion, Version
@@ -39,43 +38,34 @@ class Index(msgspec.Struct):
 
 
 def read_index(file: Path) -> Index:
+    import yaml  # A sixth of the start of a command that is given databases.
+
+    name = location_of(file)
     try:
-        index = msgspec.convert(_load(file)[TOP_KEY]["rocpd"], Index)
+        if file.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{name} is not a rocpd index: it is larger than {_MAX_BYTES >> 20} MB.")
+        with file.open("rb") as stream:
+            # Every scalar stays text, so an unquoted version 1.10 does not turn into 1.1.
+            document = yaml.load(stream, yaml.BaseLoader)
+        index = msgspec.convert(document[TOP_KEY]["rocpd"], Index)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}.") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{name} is not valid YAML: {' '.join(str(error).split())}.") from error
     except (KeyError, TypeError):
-        raise InputError(
-            f"{location_of(file)} is not a rocpd index: it has no '{TOP_KEY}: rocpd:' section."
-        ) from None
+        raise InputError(f"{name} is not a rocpd index: it has no '{TOP_KEY}: rocpd:' section.") from None
     except msgspec.ValidationError as error:
-        raise InputError(f"{location_of(file)} is not a valid rocpd index: {error}.") from error
-    _check_version(file, index.rocpd_package_version)
+        raise InputError(f"{name} is not a valid rocpd index: {error}.") from error
+    _check_version(name, index.rocpd_package_version)
     return index
 
 
-def _load(file: Path) -> Any:
-    import yaml  # A sixth of the start of a command that is given databases.
-
-    try:
-        if file.stat().st_size > _MAX_BYTES:
-            raise InputError(
-                f"{location_of(file)} is not a rocpd index: it is larger than {_MAX_BYTES >> 20} MB."
-            )
-        with file.open("rb") as stream:
-            # Every scalar stays text, so an unquoted version 1.10 does not turn into 1.1.
-            return yaml.load(stream, yaml.BaseLoader)
-    except OSError as error:
-        raise InputError(f"{location_of(file)}: {error.strerror}.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{location_of(file)} is not valid YAML: {' '.join(str(error).split())}.") from error
-
-
-def _check_version(file: Path, text: str) -> None:
+def _check_version(name: str, text: str) -> None:
     try:
         version, known = Version(text), Version(PACKAGE_VERSION)
     except InvalidVersion:
-        raise InputError(
-            f"{location_of(file)}: rocpd_package_version {text!r} is not a version number."
-        ) from None
-    note = f"{location_of(file)} has package version {text}, newer than the {PACKAGE_VERSION} known here."
+        raise InputError(f"{name}: rocpd_package_version {text!r} is not a version number.") from None
+    note = f"{name} has package version {text}, which is newer than the {PACKAGE_VERSION} known here."
     if version.major > known.major:
         raise InputError(f"{note} Upgrade airflow-rocprof, or name the databases themselves.")
     if version > known:

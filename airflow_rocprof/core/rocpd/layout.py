@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,8 +27,6 @@ _LOOK_ALIKES = {
     "compute_workload": "an analysis database of rocprof-compute",
 }
 
-_MAX_TERMS = 500  # SQLite's limit for one compound SELECT
-
 
 @dataclass(frozen=True)
 class Partition:
@@ -41,6 +39,10 @@ class Partition:
     """The shard that recorded it, where ``label_shard`` has said so."""
     tables: tuple[str, ...]
     """Without the suffix."""
+
+    @property
+    def has_known_schema(self) -> bool:
+        return self.version.partition(".")[0] == "3"
 
     def table(self, base: str) -> str:
         """The name of one of its tables, quoted for SQL."""
@@ -98,19 +100,3 @@ def _check_complete(connection: sqlite3.Connection, path: Path, partitions: list
                 raise InputError(
                     f"{location_of(path)} is incomplete: it lacks the table {base}{partition.uuid}."
                 )
-
-
-def base_view(name: str, tables: Mapping[str, Sequence[str]]) -> str:
-    """The statement that makes the view ``name`` out of ``tables``, which are given with their columns."""
-    columns = list(dict.fromkeys(column for own in tables.values() for column in own))
-    selects = [f"SELECT {_aligned(own, columns)} FROM {quote(table)}" for table, own in tables.items()]
-    while len(selects) > _MAX_TERMS:
-        groups = [selects[start : start + _MAX_TERMS] for start in range(0, len(selects), _MAX_TERMS)]
-        selects = [f"SELECT * FROM ({' UNION ALL '.join(group)})" for group in groups]
-    return f"CREATE VIEW {quote(name)} AS {' UNION ALL '.join(selects)}"
-
-
-def _aligned(own: Sequence[str], columns: list[str]) -> str:
-    if list(own) == columns:
-        return "*"
-    return ", ".join(quote(name) if name in own else f"NULL AS {quote(name)}" for name in columns)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from os.path import realpath
 from pathlib import Path, PurePath
@@ -39,7 +39,7 @@ def output_paths(out: Path, count: int) -> list[Path]:
     return [out] if count == 1 else [out.with_stem(f"{out.stem}_{number:02}") for number in range(count)]
 
 
-def place_of(name: str, out_name: str) -> int | None:
+def _place_of(name: str, out_name: str) -> int | None:
     """0 for the output's own name, 1 for its first numbered file, and so on. None for any other name."""
     if name == out_name:
         return 0
@@ -53,7 +53,7 @@ def mark(draft: Path, out_name: str) -> None:
         header = bytearray(file.read(sqlite.HEADER_BYTES))
         for field in (_APPLICATION_ID_AT, *_CHANGE_COUNTERS_AT):
             header[field] = _APPLICATION_ID
-        header[_USER_VERSION_AT] = (place_of(draft.name, out_name) or 0).to_bytes(4)
+        header[_USER_VERSION_AT] = (_place_of(draft.name, out_name) or 0).to_bytes(4)
         file.seek(0)
         file.write(header)
 
@@ -65,18 +65,15 @@ def is_untouched(database: Path) -> bool:
     return all(header[field] == _APPLICATION_ID for field in (_APPLICATION_ID_AT, *_CHANGE_COUNTERS_AT))
 
 
-def is_marked(header: bytes, name: str, out_name: str) -> bool:
-    """Whether a merge to ``out_name`` wrote this file. A user's ``run_01.db`` is no part of ``run.db``."""
-    place = int.from_bytes(header[_USER_VERSION_AT])
-    return header[_APPLICATION_ID_AT] == _APPLICATION_ID and place == place_of(name, out_name)
-
-
-def earlier_outputs(store: Store, out: Location) -> list[str]:
-    """The names of the files that earlier merges to ``out`` have left beside it."""
-    folder, out_name = parent_of(out), name_of(out)
-    names = (name for name in store.list_names(folder) if place_of(name, out_name) is not None)
-    headers = {name: store.read_start(join(folder, name), sqlite.HEADER_BYTES) for name in names}
-    return [name for name, header in headers.items() if is_marked(header, name, out_name)]
+def _earlier_outputs(store: Store, out: Location) -> Iterator[str]:
+    """The names of the files that earlier merges to ``out`` have left. A user's ``run_01.db`` has no mark."""
+    folder = parent_of(out)
+    for name in store.list_names(folder):
+        if (place := _place_of(name, name_of(out))) is not None:
+            header = store.read_start(join(folder, name), sqlite.HEADER_BYTES)
+            is_marked = header[_APPLICATION_ID_AT] == _APPLICATION_ID
+            if is_marked and int.from_bytes(header[_USER_VERSION_AT]) == place:
+                yield name
 
 
 def merge(
@@ -90,7 +87,7 @@ def merge(
     """Write ``out``, or numbered files beside it above 256 partitions, and return their local paths."""
     local_out, folder = store.place(out), parent_of(out)
     with store.exclusive(out):
-        earlier = [local_out.with_name(name) for name in earlier_outputs(store, out)]
+        earlier = [local_out.with_name(name) for name in _earlier_outputs(store, out)]
         store.fetch_inputs(inputs)
         named = [store.place(location) for location in flatten(inputs)]
         written = _merge_locally(named, local_out, earlier, settings or Settings(), scrub)
@@ -105,36 +102,28 @@ def _merge_locally(
 ) -> list[Path]:
     _check_output([out], inputs)
     with scratch_folder(settings.scratch_root) as scratch:
-        sources, needed = _read_inputs(inputs, earlier, scratch)
+        # A retry may find its earlier output in an input folder. That is read last, and is a source only if
+        # it holds something that the rest does not.
+        ours = set(map(realpath, earlier))
+        databases = sorted(require_databases(inputs), key=lambda path: realpath(path) in ours)
+        sources = read_sources(databases, scratch)
         _check_one_version(sources)
         batches = cut(sources)
         targets = output_paths(out, len(batches))
-        _check_output([out, *targets, *earlier], needed)
+        others = [path for path in databases if realpath(path) not in ours]
+        _check_output([out, *targets, *earlier], [*inputs, *others, *(source.path for source in sources)])
         drafts = [scratch / target.name for target in targets]
         with progress("Merging", sum(source.size for source in sources)) as advance:
             for batch, draft in zip(batches, drafts, strict=True):
-                merge_sources(batch, draft, scrub=scrub, keep=settings.keep_env, advance=advance)
+                merge_sources(batch, draft, settings.keep_env if scrub else None, advance)
                 mark(draft, out.name)
         _publish(drafts, targets, stale=set(earlier) - set(targets))
     return targets
 
 
-def _read_inputs(
-    inputs: Sequence[Path], earlier: list[Path], scratch: Path
-) -> tuple[list[Source], list[Path]]:
-    """The sources, and the files that must outlive the merge.
-
-    A retry may find its earlier output in an input folder. That is expendable if the rest holds all of it.
-    """
-    ours = set(map(realpath, earlier))
-    databases = sorted(require_databases(inputs), key=lambda path: realpath(path) in ours)
-    sources = read_sources(databases, scratch)
-    needed = [path for path in databases if realpath(path) not in ours]
-    return sources, [*needed, *inputs, *(source.path for source in sources)]
-
-
 def _check_output(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
-    protected = {_identity(file) for path in inputs if path.is_file() for file in (path, *sidecars(path))}
+    files = [file for path in inputs if path.is_file() for file in (path, *sidecars(path)) if file.exists()]
+    protected = set(map(_identity, files))
     for target in filter(Path.exists, targets):
         if not target.is_file():
             raise InputError(
@@ -144,10 +133,8 @@ def _check_output(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise InputError(f"The output {location_of(target)} is also an input. Choose another name.")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: Path) -> tuple[int, int]:
     """Equal for all the names and links of one file."""
-    if not path.exists():
-        return None
     status = path.stat()
     return status.st_dev, status.st_ino
 

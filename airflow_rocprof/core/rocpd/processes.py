@@ -58,6 +58,9 @@ class Process:
     def text(self, sql: str, *values: object) -> str:
         return next((str(value) for (value,) in self.select(sql, *values) if value is not None), UNKNOWN)
 
+    def string(self, string_id: int) -> str:
+        return self.text("SELECT string FROM {string} WHERE id = ?", string_id)
+
     def kernel_name(self, kernel_id: int) -> str:
         return self.text("SELECT display_name FROM {info_kernel_symbol} WHERE id = ?", kernel_id)
 
@@ -89,7 +92,7 @@ class Process:
 
 def read_in_turn(sources: Iterable[Source], read: Callable[[Process], Iterable[T]]) -> Iterator[T]:
     for source in sources:
-        if source.version.partition(".")[0] != "3":
+        if not source.partitions[0].has_known_schema:
             raise InputError(
                 f"{location_of(source.path)} has schema {source.version}, and we read 3.x only. Use query."
             )

@@ -58,7 +58,7 @@ def _as_one_file(sources: list[Source], scratch: Path) -> Path:
     if len(sources) == 1:
         return sources[0].settled
     with progress("Combining the inputs", sum(source.size for source in sources)) as advance:
-        merge_sources(sources, scratch / "all.db", scrub=False, advance=advance)
+        merge_sources(sources, scratch / "all.db", keep=None, advance=advance)
     return scratch / "all.db"
 
 

@@ -3,16 +3,20 @@
 import logging
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Self
 
+from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.rocpd import sqlite
+from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.layout import PROCESSES, Partition, read_layout
 from airflow_rocprof.core.rocpd.scrub import SCRUBBED_COLUMNS
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
 
@@ -47,16 +51,21 @@ class Source:
             size=self.size * len(partitions) // len(self.partitions),
         )
 
-    @contextmanager
-    def connect(self) -> Iterator[Connection]:
-        with sqlite.blaming(self.path), closing(sqlite.connect_frozen(self.settled)) as connection:
-            yield connection
+    def connect(self) -> AbstractContextManager[Connection]:
+        return sqlite.reading(self.settled, self.path)
+
+
+@contextmanager
+def open_inputs(inputs: Sequence[str | Path], settings: Settings | None) -> Iterator[list[Source]]:
+    """The sources in what a user has named, which can be read until the block ends."""
+    with scratch_folder((settings or Settings()).scratch_root) as scratch:
+        yield read_sources(require_databases(inputs), scratch)
 
 
 def open_source(path: Path, scratch: Path) -> Source:
     """Raises InputError for a missing, truncated or foreign file. The result lasts as ``scratch`` does."""
     settled = sqlite.settled(path, scratch)
-    with sqlite.blaming(path), closing(sqlite.connect_frozen(settled)) as connection:
+    with sqlite.reading(settled, path) as connection:
         partitions, extra_tables = read_layout(connection, path)
     return Source(path, settled, tuple(partitions), tuple(extra_tables), settled.stat().st_size)
 
@@ -73,18 +82,13 @@ def read_sources(databases: Sequence[Path], scratch: Path, newer: Container[Path
             advance(1)
     files, sources = _without_outdated(files, newer), []
     for file, partitions in zip(files, _without_repeats(files), strict=True):
-        versions = defaultdict(list)
-        for partition in partitions:
-            versions[partition.version].append(partition)
+        versions = grouped((partition.version, partition) for partition in partitions)
         sources += [file.only(group, extra_tables=not place) for place, group in enumerate(versions.values())]
     return sources
 
 
 def by_version(sources: Iterable[Source]) -> dict[str, list[Source]]:
-    groups = defaultdict(list)
-    for source in sources:
-        groups[source.version].append(source)
-    return dict(groups)
+    return grouped((source.version, source) for source in sources)
 
 
 def cut(sources: Iterable[Source], limit: int = MAX_PARTITIONS) -> list[list[Source]]:

@@ -80,6 +80,13 @@ def blaming(path: Path, writing: Path | None = None) -> Iterator[None]:
         raise InputError(f"{location_of(path)} is damaged: its schema is not text.") from error
 
 
+@contextmanager
+def reading(path: Path, named: Path | None = None) -> Iterator[sqlite3.Connection]:
+    """A frozen connection. If ``path`` is a copy, its errors are about the file that the user ``named``."""
+    with blaming(named or path), closing(connect_frozen(path)) as connection:
+        yield connection
+
+
 def settled(path: Path, scratch: Path) -> Path:
     """A file with all that was committed to ``path``: itself, or a copy with its journals played back."""
     header = _read_header(path)

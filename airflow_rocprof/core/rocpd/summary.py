@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from airflow_rocprof.core.model.settings import Settings
-from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.processes import COPY_AGENT, MARKER_CATEGORIES, UNKNOWN, Process, read_at_once
-from airflow_rocprof.core.rocpd.sources import read_sources
+from airflow_rocprof.core.rocpd.sources import open_inputs
 from airflow_rocprof.core.rocpd.sqlite import columns_of
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.files import scratch_folder
 
 SubjectName = Literal["kernels", "copies", "api", "counters"]
 
@@ -25,8 +23,7 @@ _TIME_COLUMNS = ["DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)", "MIN (nse
 _COUNTER_COLUMNS = ["TOTAL", "AVERAGE", "PERCENT (INC)", "MIN", "MAX", "STD_DEV"]
 
 
-@dataclass(frozen=True)
-class Topic:
+class Topic(NamedTuple):
     """In the SQL, ``{x}`` stands for the partition's table ``rocpd_x``."""
 
     table: str
@@ -143,9 +140,6 @@ class _Scope(NamedTuple):
     counter: tuple[str, ...]
 
 
-_Reading = tuple[_Scope, str, list[Any]]
-
-
 def summarize(
     inputs: Sequence[str | Path],
     *,
@@ -157,8 +151,7 @@ def summarize(
     if (of, by) == ("api", "device"):
         raise InputError("API calls run on the host, so they have no device. Group them by shard.")
     scopes: dict[_Scope, dict[str, Statistics]] = defaultdict(lambda: defaultdict(Statistics))
-    with scratch_folder((settings or Settings()).scratch_root) as scratch:
-        sources = read_sources(require_databases(inputs), scratch)
+    with open_inputs(inputs, settings) as sources:
         for scope, name, moments in read_at_once(sources, lambda each: _read(each, SUBJECTS[of], by)):
             scopes[scope][name].add(*moments)
     rows = [row for scope in sorted(scopes, key=_natural_order) for row in _rows(scope, scopes[scope])]
@@ -167,7 +160,7 @@ def summarize(
     return Summary([*_GROUP_COLUMNS[by], "Name", "Calls", *_TIME_COLUMNS], rows)
 
 
-def _read(process: Process, subject: Topic, by: Grouping | None) -> Iterator[_Reading]:
+def _read(process: Process, subject: Topic, by: Grouping | None) -> Iterator[tuple[_Scope, str, list[Any]]]:
     if not process.has(subject.table):
         return
     groups, unknown_group = _groups(process, by), (UNKNOWN,) * len(_GROUP_COLUMNS[by])

@@ -14,11 +14,10 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.subjects import Kernel
 from airflow_rocprof.core.model.time_use import KINDS, PART_NAMES, RankTime, kind_of, slowest_rank
 from airflow_rocprof.core.model.timings import Series, Setup
-from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.processes import COPY_AGENT, LAUNCH_SIZES, UNKNOWN, Process, read_at_once
-from airflow_rocprof.core.rocpd.sources import read_sources
+from airflow_rocprof.core.rocpd.sources import open_inputs
 from airflow_rocprof.core.rocpd.summary import Summary
-from airflow_rocprof.core.util.files import scratch_folder
+from airflow_rocprof.core.util.grouping import grouped
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -63,9 +62,8 @@ class Activity:
 
 
 def read_activities(inputs: Sequence[str | Path], settings: Settings | None = None) -> list[Activity]:
-    with scratch_folder((settings or Settings()).scratch_root) as scratch:
-        found = list(read_at_once(read_sources(require_databases(inputs), scratch), _activities_of))
-    return sorted(found, key=_order)
+    with open_inputs(inputs, settings) as sources:
+        return sorted(read_at_once(sources, _activities_of), key=_order)
 
 
 def _order(each: Activity) -> tuple[str, int, str, str, int]:
@@ -74,10 +72,8 @@ def _order(each: Activity) -> tuple[str, int, str, str, int]:
 
 def slowest_of(activities: Iterable[Activity]) -> list[Activity]:
     """Of each shard that has several ranks. Databases that name no shard are taken for one job."""
-    jobs, found = defaultdict(list), []
-    for each in activities:
-        jobs[each.shard].append(each)
-    for job in jobs.values():
+    found = []
+    for job in grouped((each.shard, each) for each in activities).values():
         # Only processes that ran side by side can wait for each other. Two hosts' clocks cannot be compared.
         main = {each.host: each for each in sorted(job, key=lambda each: each.time.busy_ns)}
         ranks = [

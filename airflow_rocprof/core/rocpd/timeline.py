@@ -6,7 +6,7 @@ Rows go from SQLite to the file one by one, so memory does not grow with them.
 import gzip
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -162,6 +162,7 @@ class _Tracks:
         self._lanes: dict[str, list[_Lane]] = defaultdict(list)
         # Perfetto takes lanes with equal numbers for one thread, even in different processes.
         self._lane_numbers = count(number * 10_000 + 1)
+        self._string = lru_cache(_NAMES_CACHED)(lambda string_id: _json(process.string(string_id)))
 
     def events(self, *limits: int) -> Iterator[str]:
         process = self._process
@@ -195,27 +196,21 @@ class _Tracks:
             yield self._event(track(agent, queue), start, end, f"{describe(kernel)},{launch}}}")
 
     def _copies(self, rows: Cursor) -> Iterator[str]:
-        string = self._strings()
         for start, end, agent, name, size in rows:
-            fields = f'"cat":"copy","name":{string(name)},"args":{{"bytes":{size}}}'
+            fields = f'"cat":"copy","name":{self._string(name)},"args":{{"bytes":{size}}}'
             yield self._event(f"{self._process.agents.get(agent, UNKNOWN)}, copies", start, end, fields)
 
     def _regions(self, rows: Cursor) -> Iterator[str]:
-        string = self._strings()
         for start, end, thread, name, marker in rows:
             if marker is None:
-                track, fields = f"Thread {thread}, API calls", f'"cat":"api","name":{string(name)}'
+                track, fields = f"Thread {thread}, API calls", f'"cat":"api","name":{self._string(name)}'
             else:
                 message = ""
                 with suppress(msgspec.DecodeError, TypeError):
                     message = msgspec.json.decode(marker, type=_Marker).message
                 track = f"Thread {thread}, {'markers' if end > start else 'marks'}"
-                fields = f'"cat":"marker","name":{_json(message) if message else string(name)}'
+                fields = f'"cat":"marker","name":{_json(message) if message else self._string(name)}'
             yield self._event(track, start, end, fields, may_nest=True)
-
-    def _strings(self) -> Callable[[int], str]:
-        query = "SELECT string FROM {string} WHERE id = ?"
-        return lru_cache(_NAMES_CACHED)(lambda number: _json(self._process.text(query, number)))
 
     def _event(self, track: str, start: int, end: int, fields: str, *, may_nest: bool = False) -> str:
         lanes = self._lanes[track]

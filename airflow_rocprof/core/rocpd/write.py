@@ -95,18 +95,18 @@ _CATEGORY = "KERNEL_DISPATCH"
 _ONLY = 1  # The id of the one agent, queue, stream and code object
 
 
-def table_suffix(guid: str) -> str:
+def _table_suffix(guid: str) -> str:
     return "_" + guid.replace("-", "_")
 
 
-def schema_statements(guid: str) -> Iterator[str]:
+def _schema_statements(guid: str) -> Iterator[str]:
     """What makes an empty database for the profile ``guid``."""
     for name, columns in _COLUMNS.items():
         definitions = ["id INTEGER PRIMARY KEY"]
         if name != "metadata":
             definitions.append(f"guid TEXT NOT NULL DEFAULT '{guid}'")
         definitions += map(_definition, columns.split())
-        table = f"rocpd_{name}{table_suffix(guid)}"
+        table = f"rocpd_{name}{_table_suffix(guid)}"
         yield f"CREATE TABLE {table} ({', '.join(definitions)})"
         yield f"CREATE VIEW rocpd_{name} AS SELECT * FROM {table}"
     yield from (_KERNELS, _TOP_KERNELS)
@@ -139,7 +139,7 @@ def write_database(
         closing(sqlite.connect_draft(draft)) as connection,
     ):
         connection.execute("BEGIN")
-        for statement in schema_statements(guid):
+        for statement in _schema_statements(guid):
             connection.execute(statement)
         writer = _Writer(connection, guid, device, pid or os.getpid())
         writer.add_identity()
@@ -168,14 +168,14 @@ class _Writer:
 
     def add(self, table: str, **values: object) -> None:
         columns, marks = ", ".join(map(sqlite.quote, values)), ", ".join("?" * len(values))
-        statement = f"INSERT INTO rocpd_{table}{table_suffix(self.guid)} ({columns}) VALUES ({marks})"
+        statement = f"INSERT INTO rocpd_{table}{_table_suffix(self.guid)} ({columns}) VALUES ({marks})"
         self.connection.execute(statement, tuple(values.values()))
 
     def add_owned(self, table: str, **values: object) -> None:
         self.add(table, nid=self.node, pid=self.pid, **values)
 
     def add_identity(self) -> None:
-        tags = {"schema_version": VERSION, "uuid": table_suffix(self.guid), "guid": self.guid}
+        tags = {"schema_version": VERSION, "uuid": _table_suffix(self.guid), "guid": self.guid}
         for part, number in zip(("major", "minor", "patch"), VERSION.split("."), strict=True):
             tags[f"schema_version_{part}"] = number
         for tag, value in tags.items():

@@ -22,7 +22,7 @@ def pair(tmp_path):
 def test_recorded_profiles_keep_every_table_row_and_view(tmp_path):
     inputs, out = profiles.recorded_profiles(), tmp_path / "out.db"
 
-    counts = merge_sources(read_sources(inputs, tmp_path), out, scrub=False)
+    counts = merge_sources(read_sources(inputs, tmp_path), out, keep=None)
 
     assert rows(out, "PRAGMA integrity_check") == [("ok",)]
     assert rows(out, SCHEMA, "table") == [table for path in inputs for table in rows(path, SCHEMA, "table")]

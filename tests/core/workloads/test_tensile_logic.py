@@ -5,7 +5,7 @@ import yaml
 
 from airflow_rocprof.core.package import tensile as packaging
 from airflow_rocprof.core.package.build import build_package
-from airflow_rocprof.core.package.tensile_logic import LogicOptions, make_logic
+from airflow_rocprof.core.package.tensile import LogicOptions, make_logic
 from airflow_rocprof.core.package.verify import verify_package
 from airflow_rocprof.core.util.errors import InputError, SetupError
 from airflow_rocprof.core.workloads.tensile import run
