@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 _SIZE = r'[\s"]*\d+(?:\.\d+)?(?:[eE]\+?\d+)?[\s"]*'
 BARE_ROW = re.compile(rf"{_SIZE}([,;\t]){_SIZE}\1{_SIZE}(?:\1|$)")
@@ -120,7 +121,7 @@ class Table:
         try:
             yield
         except (RowError, csv.Error) as error:
-            raise InputError(f"{self._path}, line {self.line}: {error}") from None
+            raise InputError(f"{location_of(self._path)}, line {self.line}: {error}") from None
 
     def number(self, column: str, cell: str) -> float:
         unclear = _GROUPED_OR_DECIMAL.fullmatch(cell)
@@ -146,7 +147,8 @@ class Table:
         guesses = (line.split(delimiter) for line in head or [""] for delimiter in _DELIMITERS)
         lacking = min((self._schema.lacking(names) for names in guesses), key=len)
         raise InputError(
-            f"{self._path} is no CSV of {self._schema.kind}: its header lacks {', '.join(lacking)}."
+            f"{location_of(self._path)} is no CSV of {self._schema.kind}: "
+            f"its header lacks {', '.join(lacking)}."
         )
 
     def _find_columns(self) -> dict[int, str]:
