@@ -206,8 +206,7 @@ def collect_turn(
         planned = {shape: count for shape, count in planned.items() if shape in job.shapes}
         rows = [row for row in rows if row.shape in planned]
     fell_back = fallback(job.tools, has_run=True) if rows or ending.status == 0 else None
-    own = setup.workloads[turn.build].name
-    method = f"{own}+{profiler.method}{_on_gpus(len(job.devices))}"
+    method = profiler.method + _on_gpus(len(job.devices))
     # Where two programs take turns, the rest of the method says whether they were timed alike.
     programs = "/".join(sorted({workload.name for workload in setup.workloads}))
     names = setup.benchmark.labels()
@@ -235,7 +234,7 @@ def collect_turn(
             replace(
                 row,
                 call_count=planned.get(row.shape) or row.call_count,
-                method=(row.method or method).replace(own, programs, 1),
+                method=f"{programs}+{row.method or method}",
                 label=names.get(row.shape, row.label),
                 **labels,
             )

@@ -21,7 +21,7 @@ class Command:
     """Variables on top of the job's environment."""
     speaker: str = ""
     """The outside program that answers for the command. Its name goes before each line of standard error."""
-    output: Path | None = None
+    output: str = ""
     """The file that must get the program's standard output, whole and unchanged."""
 
 

@@ -146,7 +146,7 @@ class RocprofCompute(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         argv = [tool.program, "profile", *as_words(self.extra_args), *self._choices(), *tool.rocpd_flags]
         # It deletes its target first, so that is a folder for it alone.
         argv += ["--name", _workload_name(job), *tool.folder_flags, str(job.profile_dir / "workload")]
-        return replace(command, argv=[*argv, "--", str(_write_app(command, job))], output=None)
+        return replace(command, argv=[*argv, "--", str(_write_app(command, job))], output="")
 
     def collect(self, job: Job) -> ProfilerOutput:
         for log in job.profile_dir.glob("**/workload/log.txt"):
@@ -186,7 +186,7 @@ def _write_app(command: Command, job: Job) -> Path:
     Some releases join a command and split it again by shell rules, and some take only a file's path. The
     tool also passes on the output with a prefix, and drops what is unread when the command ends.
     """
-    entry = Entry(argv=command.argv, stdout=str(command.output or ""))
+    entry = Entry(argv=command.argv, stdout=command.output)
     # Not a Python shebang, which cannot hold a path with a space. The shell sees only our own paths.
     start = shlex.join(entry.command(job.tools.python, job.work_dir))
     (app := job.work_dir / "app").write_text(f'#!/bin/sh\nexec {start} "$@"\n')

@@ -19,7 +19,10 @@ from airflow_rocprof.core.util.errors import Problem
 @dataclass(frozen=True)
 class WorkloadOutput:
     measurements: list[Measurement] = field(default_factory=list)
-    """Shape, time and kernel. The runner fills in the other columns, and ``method`` where it is empty."""
+    """Shape, time and kernel. The runner fills in the other columns.
+
+    It also puts the workload's name before ``method``, which by default is the profiler's.
+    """
     reasons: dict[Shape, str] = field(default_factory=dict)
     """Why a shape was not measured, where the workload knows."""
     refused: dict[Shape, str] = field(default_factory=dict)

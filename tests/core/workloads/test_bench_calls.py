@@ -108,7 +108,8 @@ def test_calls_the_function_that_rocblas_logged(tmp_path):
 def test_an_unknown_argument_starts_another_history():
     extra = {"splitk": 4, "rotating": 64, "v": True}
     call = make_call(shape(), HIPBLASLT, {}).changed(extra)
-    assert method_of(call, HIPBLASLT, 0.5, extra) == "hipblaslt-bench+0.5s+rotating64+host-timer+splitk"
+    method = f"{HIPBLASLT.name}+{method_of(call, 0.5, extra)}"
+    assert method == "hipblaslt-bench+0.5s+rotating64+host-timer+splitk"
 
 
 def test_adaptive_timing_gets_no_loops():

@@ -120,8 +120,8 @@ def in_effect(options: Options, program: Program) -> Options:
     return kept | {name: True for name in kept if name in _SWITCHES}
 
 
-def method_of(call: BenchCall, program: Program, window: float, extra: Options) -> str:
-    """The way of timing, for the ``method`` column. Timings that differ in it are not compared.
+def method_of(call: BenchCall, window: float, extra: Options) -> str:
+    """The way of timing, which ends the ``method`` column. Timings that differ in it are not compared.
 
     :param extra: The user's further arguments. One that we do not know may change anything, so it is named.
     """
@@ -136,7 +136,7 @@ def method_of(call: BenchCall, program: Program, window: float, extra: Options) 
         memory = options.get("flush_memory_size")
         mib = memory // MIB if isinstance(memory, int) else options.get("rotating")
         cache = f"rotating{mib}" if mib else "hot"
-    parts = [program.name, length, cache, "gpu-timer" if "use_gpu_timer" in options else "host-timer"]
+    parts = [length, cache, "gpu-timer" if "use_gpu_timer" in options else "host-timer"]
     marks = {"flush": "flush" in options, "pinned": "solution_index" in options, "best": call.searches}
     parts += [mark for mark, applies in marks.items() if applies]
     if (data := options.get("initialization", "hpl")) != "hpl":

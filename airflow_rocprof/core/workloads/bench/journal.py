@@ -9,7 +9,6 @@ import msgspec
 
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.steps import Step
 from airflow_rocprof.core.util.files import staged
 from airflow_rocprof.core.workloads.bench.calls import BenchCall
 from airflow_rocprof.core.workloads.bench.program import Program
@@ -23,12 +22,11 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     """Where and how the program is started."""
 
     program: Program
-    bare: Step
-    checked: Step
+    bare: Command
+    checked: Command
     """With the variables that make the library say what it otherwise keeps to itself."""
-    profiled: Step | None
+    profiled: Command | None
     """None if nothing records."""
-    speaker: str
     work_dir: str
     out_dir: str
     profile_dir: str
@@ -39,17 +37,14 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, program: Program, job: Job, env: Mapping[str, str] | None = None) -> "Site":
         argv = [job.tools.find(program.name) or program.name]
-        command = Command(argv, dict(env or {}), output=job.out_dir / _RUNNING)
+        command = Command(argv, dict(env or {}), output=str(job.out_dir / _RUNNING))
         part = job.part(0)
         part.profile_dir.rmdir()
-        bare, profiled = job.wrap(command, profiled=False), part.wrap(command) if job.profiler else None
-        checked = job.wrap(replace(command, env=command.env | program.check_variables), profiled=False)
         return cls(
             program=program,
-            bare=_as_step(bare),
-            checked=_as_step(checked),
-            profiled=_as_step(profiled) if profiled else None,
-            speaker=profiled.speaker if profiled else "",
+            bare=job.wrap(command, profiled=False),
+            profiled=part.wrap(command) if job.profiler else None,
+            checked=job.wrap(replace(command, env=command.env | program.check_variables), profiled=False),
             work_dir=str(job.work_dir),
             out_dir=str(job.out_dir),
             profile_dir=str(part.profile_dir),
@@ -144,7 +139,3 @@ def read_notes(work_dir: Path) -> Iterator[Entry]:
     decoder = msgspec.json.Decoder(Entry)
     with suppress(FileNotFoundError, msgspec.DecodeError), (work_dir / _JOURNAL).open("rb") as journal:
         yield from map(decoder.decode, journal)
-
-
-def _as_step(command: Command) -> Step:
-    return Step(command.argv, command.env, output=str(command.output or ""))

@@ -13,8 +13,8 @@ import msgspec
 from airflow_rocprof.core.model.datatypes import element_bytes
 from airflow_rocprof.core.planning.estimate import model_seconds
 from airflow_rocprof.core.planning.pace import ONE_CALL, TRACE_LOOPS, Loops, pilot_loops, window_loops
+from airflow_rocprof.core.process.guard import as_exit_status
 from airflow_rocprof.core.process.job import Command
-from airflow_rocprof.core.process.steps import as_exit_status
 from airflow_rocprof.core.workloads.bench.calls import BenchCall
 from airflow_rocprof.core.workloads.bench.journal import Learned, Site, Untuned, note
 from airflow_rocprof.core.workloads.bench.processes import Batches, Stage
@@ -41,7 +41,8 @@ class Passes(msgspec.Struct, frozen=True, kw_only=True):
     def command(self) -> Command:
         (file := Path(self.site.work_dir, _FILE)).write_bytes(msgspec.json.encode(self))
         folders = json.dumps([str(Path(folder).absolute()) for folder in sys.path])
-        return Command([sys.executable, "-I", "-c", _START, folders, str(file)], speaker=self.site.speaker)
+        speaker = self.site.profiled.speaker if self.site.profiled else ""
+        return Command([sys.executable, "-I", "-c", _START, folders, str(file)], speaker=speaker)
 
     @classmethod
     def read(cls, work_dir: Path) -> "Passes":

@@ -1,10 +1,14 @@
 """Run calls in as few processes as can be, so that a call that crashes or hangs costs only itself."""
 
 import math
+import os
 import re
+import signal
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +17,8 @@ from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.planning.estimate import model_seconds
 from airflow_rocprof.core.planning.pace import ONE_CALL
-from airflow_rocprof.core.process.guard import seconds_since_write
-from airflow_rocprof.core.process.steps import StepOutcome, run_step
+from airflow_rocprof.core.process.job import Command
+from airflow_rocprof.core.process.run import Limits, StreamName, how_it_ended, run_program
 from airflow_rocprof.core.process.tools import SHELL_SPECIALS
 from airflow_rocprof.core.workloads.bench.calls import BenchCall
 from airflow_rocprof.core.workloads.bench.journal import (
@@ -35,6 +39,7 @@ _PATIENCE_SECONDS = 600
 _SLOWNESS = 20
 _LEAST_PATIENCE_SECONDS = 10
 _SHARE_OF_TIMEOUT = 0.25
+_GRACE_SECONDS = 5
 
 # Words of the programs after which another try, on any device, would end the same way.
 _REFUSAL = re.compile(
@@ -66,7 +71,9 @@ _VERIFY = Stage("verify", timed=False)
 
 class Ending(NamedTuple):
     calls: Sequence[BenchCall]
-    outcome: StepOutcome
+    status: int
+    hung: bool
+    seconds: float
     results: Mapping[Shape, Measurement | NoTiming]
     errors: list[str]
     """The lines of its standard error."""
@@ -79,7 +86,10 @@ class Ending(NamedTuple):
         return (self.complaint or "".join(last).strip()[-300:]).rstrip(".!")
 
     def __str__(self) -> str:
-        how = str(self.outcome) if self.outcome.status or self.outcome.hung else "gave no result"
+        if self.hung:
+            how = f"hung, and was stopped after {self.seconds:.0f} s"
+        else:
+            how = how_it_ended(self.status) if self.status else "gave no result"
         return f"{how}: {self.words}." if self.words else f"{how}."
 
 
@@ -92,42 +102,73 @@ class Processes:
 
     def run(self, calls: Sequence[BenchCall], stage: Stage, *, batched: bool) -> Ending:
         site, number = self._site, f"{len(self.endings) + 1:03}"
-        output, errors = Path(site.out_dir, f"{number}_{stage.name}.txt"), Path(site.work_dir, "errors.txt")
-        step = (stage.profiled and site.profiled) or (site.checked if stage.checked else site.bare)
+        output = Path(site.out_dir, f"{number}_{stage.name}.txt")
+        command = (stage.profiled and site.profiled) or (site.checked if stage.checked else site.bare)
         if batched:
             arguments = self._write_batch(calls, output.with_suffix(".yaml"))
         else:
             arguments = site.program.arguments(calls[0].options)
-        step = step._replace(argv=[*step.argv, *arguments], errors=str(errors))
-        started = Started(stage.name, list(calls), step.argv, str(output))
-        for file in (site.running_output, errors):
-            file.write_bytes(b"")
+        command = replace(command, argv=[*command.argv, *arguments])
+        started = Started(stage.name, list(calls), command.argv, str(output))
+        site.running_output.write_bytes(b"")
         note(site.work_dir, started)
         profile_dir = Path(site.profile_dir)
         profile_dir.mkdir()
-        patience = max(map(self._patience, calls))
-        outcome = run_step(step, lambda quiet: self._is_stuck(quiet, patience))
+        since = time.monotonic()
+        status, said = self._execute(command, patience=max(map(self._patience, calls)))
+        seconds = time.monotonic() - since
         site.running_output.rename(output)
         if any(profile_dir.iterdir()):
             profile_dir.rename(profile_dir.with_name(number))
         else:
             profile_dir.rmdir()
-        lines, said = started.lines(), errors.read_text(errors="replace").splitlines()
+        lines = started.lines()
         ending = Ending(
-            calls, outcome, read_results(lines, calls, site.program), said, complaint(said, lines)
+            calls=calls,
+            status=-signal.SIGTERM if status is None else status,
+            hung=status is None,
+            seconds=seconds,
+            results=read_results(lines, calls, site.program),
+            errors=said,
+            complaint=complaint(said, lines),
         )
         self.endings.append(ending)
         if stage.timed:
             self._learn_times(ending)
         return ending
 
+    def _execute(self, command: Command, patience: float) -> tuple[int | None, list[str]]:
+        """Its status, which is None if it hung, and the lines of its standard error."""
+        site, errors = self._site, list[str]()
+
+        def pass_on(stream: StreamName, data: bytes) -> None:
+            ours = sys.stdout if stream == "stdout" else sys.stderr
+            ours.buffer.write(data)
+            ours.buffer.flush()
+            if stream == "stderr":
+                errors.extend(data.decode(errors="replace").splitlines())
+
+        with Path(command.output or os.devnull).open("wb", buffering=0) as copy:
+            ending = run_program(
+                command.argv,
+                env=os.environ | command.env,
+                write=pass_on,
+                copy=copy.write,
+                limits=Limits(silence=patience, folders=[Path(site.out_dir), Path(site.profile_dir)]),
+                # This sign of life keeps the supervisor from ending the whole shard for one call's silence.
+                on_tick=lambda pid: Path(site.work_dir, "watching").touch(),
+                grace=_GRACE_SECONDS,
+                below_guard=True,
+            )
+        return ending.status, errors
+
     def _learn_times(self, ending: Ending) -> None:
         times = {shape: r.ns / 1e9 for shape, r in ending.results.items() if isinstance(r, Measurement)}
         self.call_seconds |= times
         if len(times) == len(ending.calls):
             busy = sum(call.call_count * times[call.shape] for call in ending.calls)
-            if busy < ending.outcome.seconds:  # Otherwise its few timed calls were not like the rest.
-                note(self._site.work_dir, Ended(ending.outcome.seconds - busy))
+            if busy < ending.seconds:  # Otherwise its few timed calls were not like the rest.
+                note(self._site.work_dir, Ended(ending.seconds - busy))
 
     def _write_batch(self, calls: Sequence[BenchCall], path: Path) -> list[str]:
         records = (as_record(call.options, self._site.program) for call in calls)
@@ -142,15 +183,6 @@ class Processes:
         expected = call.call_count * (self.call_seconds.get(call.shape) or model_seconds(call.shape))
         share = max(_LEAST_PATIENCE_SECONDS, _SHARE_OF_TIMEOUT * (self._site.timeout or math.inf))
         return min(limit, min(_PATIENCE_SECONDS, share) + _SLOWNESS * expected)
-
-    def _is_stuck(self, quiet: float, patience: float) -> bool:
-        site = self._site
-        # This sign of life keeps the supervisor from ending the whole shard for one call's silence.
-        Path(site.work_dir, "watching").touch()
-        if quiet <= patience:
-            return False
-        since_output = time.time() - site.running_output.stat().st_mtime
-        return min(since_output, seconds_since_write(site.profile_dir)) > patience
 
 
 class Batches:
@@ -212,8 +244,8 @@ class Batches:
         """Run calls that are known to work, for the profiler's sake alone."""
         for group in self._groups(calls) if self._hangs < _MOST_HANGS_IN_A_ROW else []:
             ending = self.processes.run(group, stage, batched=len(group) > 1)
-            if ending.outcome.status or ending.outcome.hung:
-                self.status = ending.outcome.status or 1
+            if ending.status:
+                self.status = ending.status
                 note(self._site.work_dir, Untraced(str(ending)))
                 return
 
@@ -242,8 +274,8 @@ class Batches:
         self._yaml_works, self._hangs = True, 0
         # The process may have crashed on the call after the last that printed. Later calls never started.
         reached = 2 + max(place for place, call in enumerate(group) if call.shape in ending.results)
-        if ending.outcome.status and len(settled) == len(group) and stage.profiled:
-            self.status = self.status or ending.outcome.status
+        if ending.status and len(settled) == len(group) and stage.profiled:
+            self.status = self.status or ending.status
         doubtful = [call for call in group[:reached] if call.shape not in settled]
         self._alone.update(call.shape for call in doubtful)
         return [*([call] for call in doubtful), list(group[reached:])]
@@ -265,11 +297,11 @@ class Batches:
     def _run_alone(self, call: BenchCall, stage: Stage) -> bool:
         """Whether it gave a timing."""
         ending = self.processes.run([call], stage, batched=False)
-        outcome, result = ending.outcome, ending.results.get(call.shape)
-        self._hangs = self._hangs + 1 if outcome.hung else 0
-        if outcome.status or outcome.hung or not result:
-            refused = not outcome.hung and bool(_REFUSAL.search(ending.words))
-            self.status = self.status or (0 if refused else outcome.status)
+        result = ending.results.get(call.shape)
+        self._hangs = self._hangs + 1 if ending.hung else 0
+        if ending.status or not result:
+            refused = not ending.hung and bool(_REFUSAL.search(ending.words))
+            self.status = self.status or (0 if refused else ending.status)
             self._fail(call, str(ending), refused=refused)
         elif isinstance(result, NoTiming) and stage.timed:
             self._fail(call, result.reason)

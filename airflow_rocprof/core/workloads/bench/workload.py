@@ -155,7 +155,7 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         job.commands[:] = [entry.argv for entry in notes if isinstance(entry, Started)]
         for call in calls:
             if call.shape not in output.reasons and call.shape not in output.refused:
-                method = "" if self.one_pass else method_of(call, program, self.seconds, extra)
+                method = "" if self.one_pass else method_of(call, self.seconds, extra)
                 output.measurements.extend(replace(row, method=method) for row in timings[call.shape])
         for name, text in output.overrides.items():
             log.warning("%s: %s", name, text)
