@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from airflow_rocprof.cli._arguments import add_options, add_settings, given_options, read_settings, store_for
+from airflow_rocprof.cli._arguments import add_options, add_settings, read_options, read_settings, store_for
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, read_manifest
 from airflow_rocprof.core.package.build import PackageOptions, build_package
 from airflow_rocprof.core.package.tensile import LogicOptions, make_logic
@@ -41,7 +41,7 @@ def configure_package(parser: argparse.ArgumentParser) -> None:
 
 
 def do_package(arguments: argparse.Namespace) -> int:
-    options = PackageOptions(settings=read_settings(arguments), **given_options(arguments, PackageOptions))
+    options = read_options(arguments, PackageOptions, settings=read_settings(arguments))
     package, manifest = build_package(
         arguments.inputs, arguments.out, plan_dir=arguments.plan, replace=arguments.replace, options=options
     )
@@ -104,7 +104,7 @@ def configure_logic(parser: argparse.ArgumentParser) -> None:
 
 
 def do_logic(arguments: argparse.Namespace) -> int:
-    options = LogicOptions(**given_options(arguments, LogicOptions))
+    options = read_options(arguments, LogicOptions)
     with store_for(arguments, arguments.package, arguments.out) as store:
         files = make_logic(arguments.package, arguments.out, options, read_settings(arguments), store)
     print(*files, sep="\n")

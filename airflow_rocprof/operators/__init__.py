@@ -5,10 +5,10 @@ from airflow_rocprof.operators.analysis import (
     HistoryOperator,
     RankOperator,
     RocprofComputeAnalyzeOperator,
+    TensileLogicOperator,
     TimelineOperator,
 )
 from airflow_rocprof.operators.bisect import BisectOperator
-from airflow_rocprof.operators.logic import TensileLogicOperator
 from airflow_rocprof.operators.package import PackageOperator, RpdbMergeOperator
 from airflow_rocprof.operators.profile import GpuProfileOperator
 from airflow_rocprof.operators.regression import RegressionCheckOperator

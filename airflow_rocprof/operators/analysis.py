@@ -6,6 +6,8 @@ from typing import Any
 from airflow.sdk import BaseHook, BaseOperator, Context
 
 from airflow_rocprof._airflow_compat import AirflowSkipException
+from airflow_rocprof.core.model.build import build_as_data
+from airflow_rocprof.core.package.tensile import LogicOptions, make_logic
 from airflow_rocprof.core.profilers.rocprof_compute_analysis import Analysis, MongoTarget, analyze
 from airflow_rocprof.core.ranking.rank import rank_run
 from airflow_rocprof.core.ranking.roofline import RankOptions
@@ -176,3 +178,26 @@ class RocprofComputeAnalyzeOperator(BaseOperator):
             password=connection.password or "",
             team=self.team,
         )
+
+
+class TensileLogicOperator(BaseOperator):
+    """Run Tensile's logic step on a package, and return the list of library logic files. It needs no GPU.
+
+    :param package: The package of a Tensile sweep. It is not changed. (templated)
+    :param out: The folder that gets a logic file for each problem type. Its other files stay. (templated)
+    """
+
+    template_fields: Sequence[str] = ("package", "out", *templated_options(LogicOptions))
+    build: Any
+
+    @with_options(LogicOptions)
+    def __init__(self, *, package: Location, out: Location, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.package = package
+        self.out = out
+        self.build = build_as_data(self.build)
+
+    def execute(self, context: Context) -> list[str]:
+        with task_workspace(context) as workspace:
+            options = read_options(self, LogicOptions)
+            return make_logic(self.package, self.out, options, workspace.settings, workspace)

@@ -70,7 +70,7 @@ def test_the_operator_is_safe_on_a_package_of_the_first_release(node, monkeypatc
 
     finished = run_dag(f"""
 from airflow.sdk import DAG
-from airflow_rocprof.operators.logic import TensileLogicOperator
+from airflow_rocprof.operators import TensileLogicOperator
 
 with DAG(DAG_ID) as dag:
     TensileLogicOperator(task_id="logic", package="{package}", out="{out}")
