@@ -50,8 +50,9 @@ def failure_of(comparison: AnyComparison) -> str:
     if undecided := comparison.undecided_text():
         return undecided
     failing, missing = sum(entry.fails for entry in comparison.verdicts), comparison.counts()["missing"]
-    if failing or missing:
-        return f"{failing} regressed, {missing} missing."
+    counts = {"regressed": failing, "missing": missing}
+    if parts := [f"{count} {verdict}" for verdict, count in counts.items() if count]:
+        return f"{', '.join(parts)}."
     title = comparison.title()
     return f"{title[0].lower()}{title[1:]}."
 

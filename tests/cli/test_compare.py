@@ -39,6 +39,14 @@ def test_json_is_a_flat_list_and_the_cause_goes_to_standard_error(nights, tmp_pa
     assert "Skipped broken.csv" in done.stderr
 
 
+def test_the_last_line_counts_only_what_happened(nights, tmp_path):
+    write_measurements(rows({2: 1.25}, **BARE), tmp_path / "now.csv")
+
+    done = cli("compare", tmp_path / "now.csv", "--baseline", *nights, status=1)
+
+    assert done.stderr.endswith("compare: 1 regressed.\n")
+
+
 def test_the_table_lists_the_worst_first_and_options_set_what_matters(nights, tmp_path):
     write_measurements(rows({2: 1.1, 5: 1.5, 7: 0.8}, **BARE), tmp_path / "now.csv")
 

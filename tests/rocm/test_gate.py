@@ -39,17 +39,31 @@ def reproduce(rocm, package):
     return [float(row["us"]) for row in rows], {each.sizes[0] for each in read_launches(log)} - {0}
 
 
+def run_the_guides_job(rocm):
+    (job,) = re.findall(r"```sh\n(#!/bin/sh\n.*?)```", GUIDE.read_text(), re.DOTALL)
+    env = os.environ | {"PATH": f"{Path(COMMAND).parent}:{os.environ['PATH']}"}
+    argv = ["sh", "-c", job, "gate.sh", *QUICKLY]
+    return subprocess.run(argv, cwd=rocm.folder, env=env, stderr=subprocess.PIPE, text=True)
+
+
+def test_the_guides_job_ends_with_the_cause_when_a_release_is_not_installed(rocm):
+    rocm.write("gemms.csv", SHAPES)
+    build(rocm, "current", rocm_path=str(OLDER))
+    build(rocm, "candidate", rocm_path=str(rocm.folder / "typo"))
+
+    done = run_the_guides_job(rocm)
+
+    assert done.returncode == 1
+    assert done.stderr.endswith("Correct the path, or build it first.\n")
+
+
 def test_the_guides_job_fails_a_slower_release_and_its_script_shows_the_same(rocm):
     rocm.configure(keep_env="NULL_HIP_*")
     rocm.write("gemms.csv", SHAPES)
     build(rocm, "current", rocm_path=str(OLDER))
     build(rocm, "candidate", rocm_path=str(NEWER), env={"NULL_HIP_SLOWDOWN": "3@512"})
-    (job,) = re.findall(r"```sh\n(#!/bin/sh\n.*?)```", GUIDE.read_text(), re.DOTALL)
-    path = f"{Path(COMMAND).parent}:{os.environ['PATH']}"
 
-    done = subprocess.run(
-        ["sh", "-c", job, "gate.sh", *QUICKLY], cwd=rocm.folder, env=os.environ | {"PATH": path}, text=True
-    )
+    done = run_the_guides_job(rocm)
 
     assert done.returncode == 1
     (package,) = rocm.folder.glob("gate/ab/gemms/*.rpdb")
