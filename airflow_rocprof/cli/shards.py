@@ -18,6 +18,7 @@ from airflow_rocprof.core.profilers import profiler_names
 from airflow_rocprof.core.profilers.driver import find_drivers
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.options import option_names
+from airflow_rocprof.core.util.terminal import count_of
 
 _SECTION = "one-profile"
 _PROFILE_EPILOG = """After the first --, COMMAND is run as typed, with {shard} and {out} filled in.
@@ -125,7 +126,8 @@ def do_profile(arguments: argparse.Namespace) -> int:
         if is_driver and (status := result.exit_status):
             return status if status > 0 else 128 - status
         return 1
-    counts = f"{result.measured_shapes} shapes and {len(result.databases)} databases"
+    found = {"shape": result.measured_shapes, "database": len(result.databases)}
+    counts = " and ".join(count_of(count, noun) for noun, count in found.items() if count) or "its output"
     devices = name_devices(result.devices)
     print(f"{result.name} is complete: {counts} from {devices}, in {arguments.out}.", file=sys.stderr)
     return 0

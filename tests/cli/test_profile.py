@@ -43,6 +43,7 @@ def test_a_command_runs_where_the_user_stands_with_its_arguments_as_typed(host, 
     assert done.stdout == f"found\n{'|'.join(words)}|\n"
     assert len(list((tmp_path / "here/profile").rglob("*_results.db"))) == 1
     assert not (tmp_path / ".rocprofv3").exists()
+    assert "is complete: 1 database from GPU 3" in done.stderr
 
 
 def test_a_failure_names_the_cause_and_shows_the_end_of_the_log(host):

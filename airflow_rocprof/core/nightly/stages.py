@@ -91,7 +91,7 @@ def pick_suspects(
     suspects = comparison.suspects()
     if not (worst := suspects[:max_suspects]):
         return []
-    log.info("%d shapes look slower, and %d are measured again.", len(suspects), len(worst))
+    log.info("Shapes that look slower: %d. Measuring %d again.", len(suspects), len(worst))
     devices = _write_rechecks(
         worst, run, StoredPlan(plan_dir, store), draft := store.draft(out), device_count
     )
