@@ -206,7 +206,8 @@ def _read(fields: dict[str, Any], source: Source) -> GemmList:
         if given or tokens in DECODE_TOKENS:
             tally.add_shape(_shape(head, tokens, dtype, None), label=head.label)
 
-    source.note(f"The linear layers of one rank of {tp}, as vLLM runs them. Set the ranks with --tp.")
+    ranks = f"one of {tp} ranks" if tp > 1 else "the whole model (--tp gives those of one rank)"
+    source.note(f"The linear layers of {ranks}, as vLLM runs them.")
     source.note(_note_on_tokens(given))
     if isinstance(config, _DeepSeek):
         source.note(

@@ -31,6 +31,7 @@ def test_a_rank_of_llama_70b(tmp_path):
         "lm_head": (16032, 8192, 1),
     }
     assert {(s.data_type, s.layout, s.n, s.problem_key) for s in benchmark.shapes()} == {("b", "TN", 32, "")}
+    assert "The linear layers of one of 8 ranks, as vLLM runs them." in benchmark.notes
 
 
 def test_kv_heads_are_replicated_and_the_vocabulary_padded(tmp_path):
