@@ -97,9 +97,8 @@ class Compiler:
                 raise _Failed("never called its client")
 
         self._fill([self._kernels(run.group), sizes if reuse is None else ""], run.output, start)
-        if (compiled := CompiledGroup.read(run.output)) and compiled.sizes == sizes:
+        if CompiledGroup.read(run.output).sizes == sizes:
             return
-        CompiledGroup.forget(run.output)
         try:
             start(reuse or ())  # It finds the kernels, and only writes the client's parameters.
         except _Failed as failure:

@@ -44,25 +44,20 @@ class CompiledGroup(msgspec.Struct, frozen=True):
     """Of the results in the data folder."""
 
     @classmethod
-    def note(cls, output: Path, sizes: str) -> Self | None:
-        """Record what Tensile has just left. None if it never got as far as its client."""
+    def note(cls, output: Path, sizes: str) -> bool:
+        """Record what Tensile has just left. False if it never got as far as its client."""
         notes, tables = sorted(output.rglob("*.call")), sorted((output / DATA_FOLDER).glob("*.csv"))
         if not notes or not tables:
-            return None
+            return False
         compiled = cls(str(output), sizes, [note.read_text().splitlines() for note in notes], tables[0].stem)
         for note in notes:
             note.unlink()
         (output / _RECORD).write_bytes(msgspec.json.encode(compiled))
-        return compiled
+        return True
 
     @classmethod
-    def read(cls, output: Path) -> Self | None:
-        record = output / _RECORD
-        return msgspec.json.decode(record.read_bytes(), type=cls) if record.exists() else None
-
-    @staticmethod
-    def forget(output: Path) -> None:
-        (output / _RECORD).unlink()
+    def read(cls, output: Path) -> Self:
+        return msgspec.json.decode((output / _RECORD).read_bytes(), type=cls)
 
     def parameters(self, call: list[str], output: Path) -> list[str]:
         """The lines of a call's config file, for the folder at its present place."""
@@ -118,7 +113,6 @@ class GroupRun:
 
     def client_commands(self) -> list[Command]:
         compiled, tools = CompiledGroup.read(self.output), self.job.tools
-        assert compiled is not None
         client = tools.find(tools.settings.tensile_client) if tools.settings.tensile_client else None
         job, commands = self.job.part(self.number), []
         for call in compiled.calls:
@@ -193,8 +187,9 @@ class GroupRun:
 
     def _keep_results(self) -> list[Path]:
         """Give the results Tensile's name and its list of kernels. Unfinished ones stay apart."""
-        if not self._table.exists() or not (compiled := CompiledGroup.read(self.output)):
+        if not self._table.exists():
             return []
+        compiled = CompiledGroup.read(self.output)
         finished = self.statuses and min(self.statuses) >= 0 and any_has_rows([self._table])
         folder = self.job.out_dir / DATA_FOLDER if finished else self._table.parent
         folder.mkdir(exist_ok=True)

@@ -1,6 +1,5 @@
 """Tensile compiles each group of a shard with no GPU. Then its client runs alone, under the profiler."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -16,6 +15,7 @@ from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.run import Progress
 from airflow_rocprof.core.process.tools import SHELL_SPECIALS, Tools, scratch_problems
 from airflow_rocprof.core.util.errors import InputError, Problem
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
 from airflow_rocprof.core.workloads.base import Supervisor, WorkloadOutput, gpu_problems
 from airflow_rocprof.core.workloads.tensile.compiling import Compiler
@@ -96,27 +96,19 @@ def _runs(config: TensileConfig, job: Job) -> list[GroupRun]:
 
 def _fastest_of_groups(outputs: list[WorkloadOutput]) -> list[Measurement]:
     """Several groups may try their kernels on one size."""
-    entrants: defaultdict[Shape, defaultdict[int, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
-    for number, output in enumerate(outputs):
-        for row in output.measurements:
-            entrants[row.shape][number].append(row)
-    winners = (min(by_group.values(), key=_best_time) for by_group in entrants.values())
-    return [row for rows in winners for row in rows]
-
-
-def _best_time(rows: list[Measurement]) -> float:
-    return min(row.ns for row in rows)
+    fastest: dict[Shape, list[Measurement]] = {}
+    for output in outputs:
+        for shape, rows in grouped((row.shape, row) for row in output.measurements).items():
+            fastest[shape] = min(fastest.get(shape, rows), rows, key=lambda own: min(row.ns for row in own))
+    return [row for rows in fastest.values() for row in rows]
 
 
 def _client_problems(tools: Tools, recorded_by: str) -> list[Problem]:
     fix = "Build Tensile's client once, and set [rocprof] tensile_client to it"
-    if tools.settings.tensile_client and not tools.find(tools.settings.tensile_client):
-        return [
-            Problem(
-                f"Tensile's client, {tools.settings.tensile_client}, is not an executable file.", f"{fix}."
-            )
-        ]
-    if not tools.settings.tensile_client and recorded_by:
+    client = tools.settings.tensile_client
+    if client and not tools.find(client):
+        return [Problem(f"Tensile's client, {client}, is not an executable file.", f"{fix}.")]
+    if not client and recorded_by:
         cause = (
             f"Tensile cannot be profiled without a prebuilt client: {recorded_by} would attach to its "
             "pool of compilers too, and can wait for those forever."
