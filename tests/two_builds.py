@@ -3,9 +3,10 @@
 import numpy as np
 
 from airflow_rocprof.core.ab.judge import compare_paired
-from airflow_rocprof.core.ab.rounds import Rounds, turns_of
+from airflow_rocprof.core.ab.rounds import Rounds, with_both_builds
 from airflow_rocprof.core.ab.stages import AbOptions
 from airflow_rocprof.core.ab.timings import AbTimings
+from airflow_rocprof.core.measure.turns import Turn
 from airflow_rocprof.core.model.measurements import Measurement, read_measurements
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.model.verdicts import Criteria
@@ -32,7 +33,7 @@ def simulate(shapes, take_turn, *, shards=1, criteria=None, max_rounds=AbOptions
         own, rows = shapes[shard::shards], ([], [])
         left = own
         for number in range(1, max_rounds + 1):
-            for turn in turns_of(number, None):
+            for turn in with_both_builds(Turn(round=number)):
                 rows[turn.build].extend(
                     Measurement(shape, float(ns), shard=str(shard), round=number)
                     for shape, ns in zip(left, take_turn(turn, left), strict=True)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +15,7 @@ from airflow_rocprof.core.model.timings import Series, series_of, typical_timing
 from airflow_rocprof.core.runs.run import Run, open_run
 from airflow_rocprof.core.runs.shards import planned_shards
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.locations import Location
 from airflow_rocprof.core.util.store import Store
 from airflow_rocprof.core.util.terminal import count_of
@@ -68,7 +68,7 @@ class AbTimings:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pair:
     """One series in one shard, with both builds."""
 
@@ -86,14 +86,12 @@ class Pair:
 
     @cached_property
     def baseline_ns(self) -> float:
-        return _typical_ns(self.a)
+        return typical_ns(self.a)
 
 
 def timings_by_round(rows: Iterable[Timing]) -> BuildTimings:
     """All calls of one turn make one time: they share a process, and are no independent evidence."""
-    turns = defaultdict(list)
-    for row in rows:
-        turns[row.shard, row.round or 0].append(row)
+    turns = grouped(((row.shard, row.round or 0), row) for row in rows)
     timings: BuildTimings = {}
     for (shard, number), calls in turns.items():
         for series, timing in typical_timings(calls).items():
@@ -102,7 +100,7 @@ def timings_by_round(rows: Iterable[Timing]) -> BuildTimings:
 
 
 def pair_up(a: BuildTimings, b: BuildTimings) -> list[Pair]:
-    """Runs that were split in different ways have no shard in common. Each build's best then stands in."""
+    """Runs that were split in different ways have no shard in common. Their fastest are then paired."""
     pairs = []
     for series, of_b in b.items():
         if not (of_a := a.get(series)):
@@ -110,22 +108,16 @@ def pair_up(a: BuildTimings, b: BuildTimings) -> list[Pair]:
         if shared := [shard for shard in of_b if shard in of_a]:
             pairs += [Pair(series, shard, of_a[shard], of_b[shard]) for shard in shared]
         else:
-            shard = _fastest_shard(of_b)
-            pairs.append(Pair(series, shard, of_a[_fastest_shard(of_a)], of_b[shard]))
+            shard = fastest_shard(of_b)
+            pairs.append(Pair(series, shard, of_a[fastest_shard(of_a)], of_b[shard]))
     return pairs
 
 
-def best_timing(shards: dict[str, ByRound]) -> tuple[Timing, float]:
-    """One of the timings of a series that only one build has, and its typical time."""
-    rounds = shards[_fastest_shard(shards)]
-    return rounds[max(rounds)], _typical_ns(rounds)
+def fastest_shard(shards: dict[str, ByRound]) -> str:
+    return min(shards, key=lambda shard: typical_ns(shards[shard]))
 
 
-def _fastest_shard(shards: dict[str, ByRound]) -> str:
-    return min(shards, key=lambda shard: _typical_ns(shards[shard]))
-
-
-def _typical_ns(rounds: ByRound) -> float:
+def typical_ns(rounds: ByRound) -> float:
     return math.exp(median(math.log(timing.ns) for timing in rounds.values()))
 
 

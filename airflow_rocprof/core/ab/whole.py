@@ -2,38 +2,33 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Literal
 
-from airflow_rocprof.core.ab.statistics import (
-    ROUNDS_FOR_A_CHANGE,
-    ROUNDS_FOR_NO_CHANGE,
-    Decision,
-    more_rounds,
-)
+from airflow_rocprof.core.ab.statistics import Decision, more_rounds
 from airflow_rocprof.core.ab.timings import Pair
 from airflow_rocprof.core.judging.noise import rounded_ns
 from airflow_rocprof.core.model.measurements import KernelTime, Timing
 from airflow_rocprof.core.model.subjects import Kernel
 from airflow_rocprof.core.model.timings import command_times, series_of
 from airflow_rocprof.core.model.verdicts import Criteria, Verdict, WholeVerdict
+from airflow_rocprof.core.util.grouping import grouped
 
-Parts = Sequence[tuple[Pair, Decision]]
+Parts = Mapping[Pair, Decision]
 
 
 def judge_overall(parts: Parts, criteria: Criteria) -> WholeVerdict | None:
     """The parts are the shapes, or an application's commands."""
     if not parts:
         return None
-    whole = _combined(
-        parts, "calls" if any(_calls(pair) is not None for pair, _ in parts) else "geomean", criteria
-    )
+    has_counts = any(_calls(pair) is not None for pair in parts)
+    whole = _combined(parts, "calls" if has_counts else "geomean", criteria)
     limit = max(criteria.min_change, criteria.min_overall_change)
     if whole.verdict != "regressed" and whole.high is not None and whole.high >= limit:
         # It is decided once its interval leaves out either that limit, or no change.
         room = whole.change if whole.change >= criteria.min_overall_change else limit - whole.change
-        rounds = max(len(pair.differences) for pair, _ in parts)
+        rounds = max(len(pair.differences) for pair in parts)
         whole.verdict = "noisy"
         whole.needs = more_rounds(rounds * (((whole.high - whole.change) / room) ** 2 - 1))
     return whole
@@ -44,29 +39,18 @@ def judge_span(parts: Parts, criteria: Criteria) -> WholeVerdict | None:
     if not parts:
         return None
     whole = _combined(parts, "span", criteria)
-    if whole.verdict == "regressed" and not any(decision.verdict == "regressed" for _, decision in parts):
+    if whole.verdict == "regressed" and not any(
+        decision.verdict == "regressed" for decision in parts.values()
+    ):
         whole.verdict = "noisy"
     return whole
 
 
-def is_settled(overall: WholeVerdict, rounds: int, criteria: Criteria) -> bool:
-    """Whether a shard has measured its whole well enough, whatever the other shards find.
-
-    That asks for more than a verdict does, so that looking after every round adds few false alarms.
-    """
-    change, high, least = overall.change, overall.high or 0, criteria.min_overall_change
-    if rounds < (ROUNDS_FOR_A_CHANGE if change >= least else ROUNDS_FOR_NO_CHANGE) or overall.needs:
-        return False
-    margin = high - change
-    return high < least or margin < least / 2 or change - 2 * margin > least / 2
-
-
 def of_commands(rows: Iterable[Timing], figure: Literal["total_ns", "span_ns"]) -> list[KernelTime]:
     """For each turn of each command, a timing of all its kernels as one."""
-    turns = defaultdict(list)
-    for row in rows:
-        if isinstance(row, KernelTime):
-            turns[row.shard, row.round, series_of(row).setup].append(row)
+    turns = grouped(
+        ((row.shard, row.round, series_of(row).setup), row) for row in rows if isinstance(row, KernelTime)
+    )
     return [
         KernelTime(
             subject=Kernel("", "", "", command),
@@ -85,10 +69,11 @@ def of_commands(rows: Iterable[Timing], figure: Literal["total_ns", "span_ns"]) 
 
 
 def _combined(parts: Parts, of: Literal["calls", "geomean", "span"], criteria: Criteria) -> WholeVerdict:
-    before = [pair.baseline_ns * (1 if (calls := _calls(pair)) is None else calls) for pair, _ in parts]
-    after = [ns * math.exp(decision.change) for ns, (_, decision) in zip(before, parts, strict=True)]
+    before = [pair.baseline_ns * (1 if (calls := _calls(pair)) is None else calls) for pair in parts]
+    after = [ns * math.exp(decision.change) for ns, decision in zip(before, parts.values(), strict=True)]
     if of == "geomean" or not any(before):
-        of, centre, weights = "geomean", fmean(decision.change for _, decision in parts), [1.0] * len(parts)
+        of, weights = "geomean", [1.0] * len(parts)
+        centre = fmean(decision.change for decision in parts.values())
     else:
         centre, weights = math.log(sum(after) / sum(before)), after
     margin = _margin(parts, weights)
@@ -110,7 +95,7 @@ def _calls(pair: Pair) -> int | None:
 def _margin(parts: Parts, weights: Sequence[float]) -> float:
     """Independent errors add in quadrature. The error that a shard's subjects share adds linearly."""
     own, by_shard = [], defaultdict[str, float](float)
-    for (pair, decision), weight in zip(parts, weights, strict=True):
+    for (pair, decision), weight in zip(parts.items(), weights, strict=True):
         own.append(weight * decision.own_margin)
         by_shard[pair.shard] += weight * decision.shared_margin
     # A part that is alone in its shard has one noise, which both margins estimate.

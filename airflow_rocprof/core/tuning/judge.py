@@ -59,7 +59,8 @@ class TunedShard:
     def fresh_rows(self, build: int) -> list[Measurement]:
         """Of the shapes that the file has an entry for."""
         first, without = self.outcome.first_fresh_round, dict(self.outcome.reasons)
-        return [row for row in self.rows_of(build) if (row.round or 0) >= first and row.shape not in without]
+        rows = (row for row in self.rows_of(build) if (row.round or 0) >= first and row.shape not in without)
+        return [replace(row, call_count=row.call_count or 1) for row in rows]
 
 
 def read_tuned_shards(folders: Iterable[Path]) -> list[TunedShard]:
@@ -77,16 +78,9 @@ def combine(
     tuner = shards[0].outcome.tuner if shards else "hipblaslt"
     shards, errors = _usable(shards)
     a, b = ([row for shard in shards for row in shard.fresh_rows(build)] for build in (DEFAULT, TUNED))
-    builds = shards[0].builds if shards else [BuildRecord(name="default"), BuildRecord(name="tuned")]
-    timings = AbTimings(
-        a=_counted(a),
-        b=_counted(b),
-        build_a=builds[DEFAULT],
-        build_b=builds[TUNED],
-        failed=failed,
-        shards=planned,
-    )
-    comparison = compare_paired(timings, Criteria(min_change=margin))
+    default, tuned = shards[0].builds if shards else [BuildRecord(name="default"), BuildRecord(name="tuned")]
+    timings = AbTimings(a=a, b=b, build_a=default, build_b=tuned, failed=failed, shards=planned)
+    comparison = compare_paired(timings, criteria := Criteria(min_change=margin))
     shapes = [
         replace(each, own_kernels=own_kernels(each.shape, benchmark_format, shard.device_model))
         for shard in shards
@@ -99,13 +93,9 @@ def combine(
         file = files[0]._replace(entries=[entry for each in files for entry in each.entries])
         tuning.text, tuning.entries, tuning.library_version = file.text(), len(file.entries), file.version
     gaining = {each.shape: each for each in shapes if not (each.reason or each.own_kernels)}
-    promised = dataclasses.replace(
-        timings,
-        a=_counted([row for row in a if row.shape in gaining]),
-        b=_counted([row for row in b if row.shape in gaining]),
-    )
-    if interval := compare_paired(promised, Criteria(min_change=margin)).interval:
-        # The interval is of those shapes' time. The others' stays as it is.
+    a, b = ([row for row in rows if row.shape in gaining] for rows in (a, b))
+    if interval := compare_paired(dataclasses.replace(timings, a=a, b=b), criteria).interval:
+        # The interval is of the gaining shapes alone, so scale it to the time of all.
         share = sum(each.call_count * each.before_ns for each in gaining.values()) / tuning.before_ns
         tuning.low, tuning.high = share * interval[0], share * interval[1]
     check = replace(comparison, notes=errors, uncompared=len(errors), uncompared_reasons=errors, strict=True)
@@ -124,10 +114,6 @@ def _usable(shards: Sequence[TunedShard]) -> tuple[list[TunedShard], list[str]]:
         else:
             usable.append(shard)
     return usable, errors
-
-
-def _counted(rows: Sequence[Measurement]) -> list[Measurement]:
-    return [replace(row, call_count=row.call_count or 1) for row in rows]
 
 
 def _shapes(shard: TunedShard, comparison: AbResult) -> Iterator[TunedShape]:
