@@ -16,8 +16,8 @@ from airflow_rocprof.cli._arguments import (
 )
 from airflow_rocprof.cli._progress import watching
 from airflow_rocprof.cli._rows import print_rows
-from airflow_rocprof.core.devices.discover import selection_problems, usable_gpus
-from airflow_rocprof.core.devices.status import DeviceStatus, read_status
+from airflow_rocprof.core.devices.discover import find_devices
+from airflow_rocprof.core.devices.load import DeviceStatus, read_status
 from airflow_rocprof.core.doctor import examine, smoke_test
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.device import DeviceSelection
@@ -39,12 +39,13 @@ def configure_devices(parser: argparse.ArgumentParser) -> None:
 
 def do_devices(arguments: argparse.Namespace) -> int:
     settings = read_settings(arguments)
-    statuses = read_status(usable_gpus(settings), settings)
+    gpus, problems = find_devices(DeviceSelection("gpu"), settings)
+    statuses = read_status(gpus, settings)
     if arguments.json:
         print(json.dumps([_entry(status) for status in statuses], indent=1))
     elif statuses:
         print_rows(_HEADER, map(_row, statuses), "table")
-    for problem in selection_problems(DeviceSelection("gpu"), settings):
+    for problem in problems:
         print(problem, file=sys.stderr)
     return 0
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from airflow_rocprof.core.benchmarks import read_benchmark
-from airflow_rocprof.core.devices.discover import access_problems, select_devices, selection_problems
+from airflow_rocprof.core.devices.discover import access_problems, find_devices
 from airflow_rocprof.core.devices.lease import lease_problems
 from airflow_rocprof.core.measure.checks import folder_problems, free_bytes, host_problems
 from airflow_rocprof.core.measure.request import ProfileRequest, ShardSetup, choose_profiler, tools_of
@@ -81,8 +81,7 @@ def examine(request: ProfileRequest, settings: Settings) -> Checkup:
 
 
 def _examine_devices(checkup: Checkup, selection: DeviceSelection, settings: Settings) -> None:
-    problems = selection_problems(selection, settings)
-    devices = [] if problems else select_devices(selection, settings)
+    devices, problems = find_devices(selection, settings)
     if selection.kind == "gpu":
         problems += access_problems(settings)
     models = ", ".join(sorted({device.model for device in devices}))

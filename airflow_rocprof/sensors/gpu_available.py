@@ -4,7 +4,7 @@ from typing import Any
 from airflow.sdk import Context, PokeReturnValue
 
 from airflow_rocprof.core.devices.discover import select_devices
-from airflow_rocprof.core.devices.status import read_status
+from airflow_rocprof.core.devices.load import read_status
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.util.errors import InputError, SetupError
 from airflow_rocprof.sensors._explaining import ExplainingSensor

@@ -52,12 +52,22 @@ def _matches(gpus: Sequence[Device], entry: str) -> Sequence[Device]:
 
 def select_devices(selection: DeviceSelection, settings: Settings) -> list[Device]:
     """The chosen devices. Never empty, and never a CPU in place of a GPU."""
-    if problems := selection_problems(selection, settings):
+    devices, problems = find_devices(selection, settings)
+    if problems:
         raise SetupError.of(problems)
+    return devices
+
+
+def find_devices(selection: DeviceSelection, settings: Settings) -> tuple[list[Device], list[Problem]]:
+    """The chosen devices, or else why they cannot be had."""
     if selection.kind == "cpu":
-        return _cpu_cores()
-    gpus = usable_gpus(settings)
-    return [gpus[index] for index in selection.indices] or gpus
+        return _cpu_cores(), []
+    if not (gpus := usable_gpus(settings)):
+        return [], access_problems(settings) or [_why_no_gpu(Path(settings.sysroot))]
+    if absent := [index for index in selection.indices if index >= len(gpus)]:
+        fix = f"Choose from 0 to {len(gpus) - 1}, as `devices` lists them."
+        return [], [Problem(f"There is no usable GPU {index}.", fix) for index in absent]
+    return [gpus[index] for index in selection.indices] or gpus, []
 
 
 def usable_gpus(settings: Settings) -> list[Device]:
@@ -66,19 +76,6 @@ def usable_gpus(settings: Settings) -> list[Device]:
     if kfd.open_error(sysroot / "dev/kfd"):
         return []
     return [replace(gpu, index=index) for index, gpu in enumerate(allocated(_open_gpus(sysroot), os.environ))]
-
-
-def selection_problems(selection: DeviceSelection, settings: Settings) -> list[Problem]:
-    """Why ``select_devices`` would fail."""
-    if selection.kind == "cpu":
-        return []
-    if not (count := len(usable_gpus(settings))):
-        return access_problems(settings) or [_why_no_gpu(Path(settings.sysroot))]
-    return [
-        Problem(f"There is no usable GPU {index}.", f"Choose from 0 to {count - 1}, as `devices` lists them.")
-        for index in selection.indices
-        if index >= count
-    ]
 
 
 def count_problems(devices: Sequence[Device], count: int) -> list[Problem]:

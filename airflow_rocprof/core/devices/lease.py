@@ -27,8 +27,6 @@ from airflow_rocprof.core.util.errors import Problem, RocprofError, SetupError
 
 log = logging.getLogger(__name__)
 
-_FAILURES_OF_A_SUSPECT = 3
-_SUSPECT_SECONDS = 30 * 60
 _POLL_SECONDS = 0.1
 _LOAD_POLL_SECONDS = 2.0
 _FOREIGN_WORK_SECONDS = 60.0
@@ -113,13 +111,6 @@ def lease(
         yield Lease(sorted(locks, key=lambda lock: lock.device.index))
 
 
-def is_suspect(device: Device, folder: Path) -> bool:
-    """Whether it has just failed several jobs in a row."""
-    record = lease_file.read_record(lease_file.lock_path(device, folder))
-    recent = 0 <= time.time() - record.last_failure < _SUSPECT_SECONDS
-    return recent and record.failures_in_a_row >= _FAILURES_OF_A_SUSPECT
-
-
 def lease_problems(devices: Sequence[Device], folder: Path) -> list[Problem]:
     """Why these devices could not be leased in this folder. With no devices, why none could."""
     try:
@@ -161,7 +152,7 @@ class _Search:
         groups = self._groups()
         for group in groups:
             with ExitStack() as attempt:
-                found = (self._try_lock(device, attempt) for device in self._candidates(group, groups))
+                found = self._try_each(group, groups, attempt)
                 locks = list(islice(filter(None, found), self._count))
                 if len(locks) == self._count:
                     holding.push(attempt.pop_all())
@@ -193,37 +184,39 @@ class _Search:
             groups[device.model if self._count > 1 else ""].append(device)
         return [group for group in groups.values() if len(group) >= self._count]
 
-    def _candidates(self, group: list[Device], groups: list[list[Device]]) -> Iterator[Device]:
+    def _try_each(
+        self, group: list[Device], groups: list[list[Device]], attempt: ExitStack
+    ) -> Iterator[_Lock | None]:
         """A broken card is always free, so it is tried only if there are too few others to wait for."""
         trusted = [device for device in group if not self._distrusted(device)]
-        self._fall_back = False
-        yield from (device for device in trusted if device not in self._foreign)
+        for device in trusted:
+            yield self._try_lock(device, attempt, must_be_trusted=True)
         if all(sum(map(self._is_worth_waiting_for, each)) < self._count for each in groups):
-            self._fall_back = True
-            yield from (device for device in group if device not in (*trusted, *self._foreign))
+            for device in (device for device in group if device not in trusted):
+                yield self._try_lock(device, attempt, must_be_trusted=False)
 
-    def _try_lock(self, device: Device, attempt: ExitStack) -> _Lock | None:
+    def _try_lock(self, device: Device, attempt: ExitStack, *, must_be_trusted: bool) -> _Lock | None:
+        if device in self._foreign:
+            return None
         path = lease_file.lock_path(device, self._folder)
         with ExitStack() as file:
             descriptor = file.enter_context(lease_file.opened(path))
             if self._is_promised(device) or not lease_file.try_lock(descriptor):
                 self._foreign_since.pop(device, None)
                 return None
-            if not self._confirm(device):
+            # Look again under the lock: the last holder may just have failed, and its load is gone.
+            if (must_be_trusted and self._distrusted(device)) or self._has_foreign_work(device):
                 return None
             attempt.push(file.pop_all())
         return _Lock(device, descriptor, lease_file.read_record(path))
 
-    def _confirm(self, device: Device) -> bool:
-        """Look again once we have the lock: the last holder may just have failed, and its load is gone."""
-        if self._distrusted(device) and not self._fall_back:
-            return False
+    def _has_foreign_work(self, device: Device) -> bool:
         if work := self._gauges.foreign_work(device):
             self._foreign[device] = work
             self._foreign_since.setdefault(device, time.monotonic())
         else:
             self._foreign_since.pop(device, None)
-        return not work
+        return bool(work)
 
     def _obstacle(self, device: Device) -> str:
         if holder := lease_file.holder_of(device, self._folder):
@@ -247,7 +240,7 @@ class _Search:
         return device not in self._foreign and not self._distrusted(device)
 
     def _distrusted(self, device: Device) -> bool:
-        return device.id in self._last_resort or is_suspect(device, self._folder)
+        return device.id in self._last_resort or lease_file.is_suspect(device, self._folder)
 
     def _forget_loads(self) -> None:
         self._gauges = Gauges(self._settings)

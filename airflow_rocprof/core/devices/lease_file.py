@@ -8,6 +8,7 @@ import fcntl
 import os
 import stat
 import struct
+import time
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -19,6 +20,8 @@ from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.util.documents import Document
 from airflow_rocprof.core.util.errors import SetupError
 
+_FAILURES_OF_A_SUSPECT = 3
+_SUSPECT_SECONDS = 30 * 60
 _RECORD_LIMIT = 4096
 # Anybody may have put anything under a lock's name, such as a link to our files, or a pipe.
 _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK
@@ -79,6 +82,13 @@ def write_record(descriptor: int, record: LeaseRecord) -> None:
     """A lease holds just as well on a file that we may only read, or on a full disk."""
     with contextlib.suppress(OSError):
         os.ftruncate(descriptor, os.pwrite(descriptor, msgspec.json.encode(record), 0))
+
+
+def is_suspect(device: Device, folder: Path) -> bool:
+    """Whether it has just failed several jobs in a row."""
+    record = read_record(lock_path(device, folder))
+    recent = 0 <= time.time() - record.last_failure < _SUSPECT_SECONDS
+    return recent and record.failures_in_a_row >= _FAILURES_OF_A_SUSPECT
 
 
 def is_leased(path: Path) -> bool:

@@ -4,11 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
-from airflow_rocprof.core.devices.discover import count_problems, select_devices, selection_problems
+from airflow_rocprof.core.devices.discover import count_problems, find_devices
 from airflow_rocprof.core.devices.lease import lease_problems
 from airflow_rocprof.core.measure.request import ShardSetup
-from airflow_rocprof.core.model.device import DeviceSelection
-from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.process.loaded import ask_the_loader, fallback, path_problems
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profilers.base import recorder_name
@@ -23,7 +21,9 @@ _LEAST_FREE_BYTES = 100 * 10**6
 def host_problems(setup: ShardSetup, out: Path | None = None) -> list[Problem]:
     """Everything that would keep this run from working, on this host."""
     folders = [setup.settings.scratch_root, *([out] if out else [])]
-    problems = _device_problems(setup.selection, setup.request.gpus, setup.settings)
+    devices, problems = find_devices(setup.selection, setup.settings)
+    problems += count_problems(devices, setup.request.gpus)
+    problems += lease_problems(devices, Path(setup.settings.lease_dir))
     for tools, workload in zip(setup.builds, setup.workloads, strict=True):
         problems += _build_problems(setup, tools, workload)
     problems += folder_problems(folders) or _size_problems(setup, folders)
@@ -38,12 +38,6 @@ def _build_problems(setup: ShardSetup, tools: Tools, workload: Workload) -> list
         problems.append(fell_back)
     # The profiler comes last, since it is looked for beside the workload's programs.
     return problems + setup.profiler.check(tools)
-
-
-def _device_problems(selection: DeviceSelection, count: int, settings: Settings) -> list[Problem]:
-    problems = selection_problems(selection, settings)
-    devices = [] if problems else select_devices(selection, settings)
-    return problems + count_problems(devices, count) + lease_problems(devices, Path(settings.lease_dir))
 
 
 def free_bytes(folder: Path) -> int:

@@ -36,7 +36,6 @@ _INVENTORY = ".rocprof-files"
 _ARRIVING = f"{STAGING_PREFIX}arriving"
 _TRIES_KEPT = 10
 _EARLIER_LOG_BYTES = 16 * 2**20
-
 _LOG_BYTES_KEPT = 2**18
 
 

@@ -30,26 +30,9 @@ _GPU_SOFTWARE = (
     *("HSA_*", "HIP_*", "ROCR_*", "ROCM_*", "ROC_*", "AMD_*", "AMDGCN_*", "DEBUG_CLR_*", "DEBUG_HIP_*"),
     *("GPU_MAX_*", "GPU_FORCE_*", "GPU_ARCHS", "CUDA_*"),
     # Libraries of kernels
-    *(
-        "ROCBLAS_*",
-        "HIPBLAS*",
-        "TENSILE_*",
-        "MIOPEN_*",
-        "MIGRAPHX_*",
-        "ROCFFT_*",
-        "ROCSOLVER_*",
-        "ROCSPARSE_*",
-    ),
-    *(
-        "AITER_*",
-        "CK_*",
-        "TRITON_*",
-        "FLASH_ATTENTION_*",
-        "NVTE_*",
-        "TE_HIPBLASLT_*",
-        "AOTRITON_*",
-        "FLYDSL_*",
-    ),
+    *("ROCBLAS_*", "HIPBLAS*", "TENSILE_*", "MIOPEN_*", "MIGRAPHX_*", "ROCFFT_*", "ROCSOLVER_*"),
+    *("ROCSPARSE_*", "AITER_*", "CK_*", "TRITON_*", "FLASH_ATTENTION_*", "NVTE_*", "TE_HIPBLASLT_*"),
+    *("AOTRITON_*", "FLYDSL_*"),
     # Collectives
     *("NCCL_*", "RCCL_*", "MSCCL*", "GLOO_*", "UCX_*", "FI_*", "OMPI_MCA_*", "ROCSHMEM_*", "MORI_*"),
     # Frameworks, servers and their models

@@ -116,7 +116,7 @@ def smi_problems(tools: Tools) -> list[Problem]:
 def require(tools: Tools, mode: Mode = "profile") -> Installed:
     tool, problems = find(tools, mode)
     if tool is None or problems:
-        raise SetupError("\n".join(map(str, problems)))
+        raise SetupError.of(problems)
     return tool
 
 

@@ -57,7 +57,7 @@ def _find(tools: Tools) -> _Installed | Problem:
 
 def _require(job: Job) -> _Installed:
     if isinstance(found := _find(job.tools), Problem):
-        raise SetupError(str(found))
+        raise SetupError.of([found])
     return found
 
 
@@ -104,10 +104,8 @@ class Rocprofv3(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return [_names(item) for item in items]
 
     def check(self, tools: Tools) -> list[Problem]:
-        found = _find(tools)
-        return ([found] if isinstance(found, Problem) else []) + scratch_problems(
-            self.name, "[%{]", tools.settings
-        )
+        problems = [found] if isinstance(found := _find(tools), Problem) else []
+        return problems + scratch_problems(self.name, "[%{]", tools.settings)
 
     def wrap(self, command: Command, job: Job) -> Command:
         tool = _require(job)
