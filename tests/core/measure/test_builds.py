@@ -184,3 +184,19 @@ def test_labels_reach_the_manifest_the_report_and_the_causes(node):
     assert (
         "commit 4f2a9c1 -> 9d01e77" in cli("compare", package, "--baseline", package.parent, status=1).stdout
     )
+
+
+def test_two_programs_that_take_turns_share_a_method(node):
+    profile_shard(
+        ProfileRequest(shard=node.write("list.csv", LIST), profiler="none", workload_options={"iters": 2}),
+        node.folder / "ab",
+        node.settings,
+        builds=[Build(name=name, workload=name) for name in ("rocblas-bench", "hipblaslt-bench")],
+        schedule=FixedRounds([Turn(0, 1), Turn(1, 1)]),
+    )
+
+    methods = {(row.build, *row.method.split("+")[:2]) for row in read_measurements(node.folder / "ab")}
+    assert methods == {
+        ("rocblas-bench", "hipblaslt-bench/rocblas-bench", "2calls"),
+        ("hipblaslt-bench", "hipblaslt-bench/rocblas-bench", "2calls"),
+    }
