@@ -33,9 +33,8 @@ from airflow_rocprof.core.model.comparisons import TuningResult
 from airflow_rocprof.core.model.manifest import read_manifest
 from airflow_rocprof.core.model.verdicts import Criteria
 from airflow_rocprof.core.placement import LocalPool, Placement
-from airflow_rocprof.core.planning.split import Timings
 from airflow_rocprof.core.questions import RunRequest, run_ab, run_night, run_tuning
-from airflow_rocprof.core.runs.run import open_run
+from airflow_rocprof.core.runs.run import open_run, open_timings
 from airflow_rocprof.core.slurm.array import SlurmCluster
 from airflow_rocprof.core.tuning.sharing import ShareOptions
 from airflow_rocprof.core.tuning.stages import TuneOptions
@@ -207,7 +206,7 @@ def do_tune(arguments: argparse.Namespace) -> int:
     if not arguments.benchmark:
         arguments.usage_error("give a BENCHMARK")
     if arguments.timings:
-        Timings.read(arguments.timings)  # The split would only warn of a bad file.
+        open_timings(arguments.timings)  # The split would only warn of a bad file.
     run = run_tuning(
         *_read_run(arguments),
         options=read_options(arguments, TuneOptions),

@@ -13,9 +13,10 @@ from airflow_rocprof.core.measure.shard import profile_shard
 from airflow_rocprof.core.model.device import name_devices
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.planning.options import SplitOptions
-from airflow_rocprof.core.planning.split import Timings, describe_plan, split_benchmark
+from airflow_rocprof.core.planning.split import describe_plan, split_benchmark
 from airflow_rocprof.core.profilers import profiler_names
 from airflow_rocprof.core.profilers.driver import find_drivers
+from airflow_rocprof.core.runs.run import open_timings
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.options import option_names
 from airflow_rocprof.core.util.terminal import count_of
@@ -51,7 +52,7 @@ def do_split(arguments: argparse.Namespace) -> int:
     if [arguments.shards, arguments.sizes_per_shard, arguments.devices].count(None) != 2:
         arguments.usage_error("give exactly one of --shards, --sizes-per-shard and --devices")
     options = read_options(arguments, SplitOptions)
-    timings = Timings.read(arguments.timings) if arguments.timings else None
+    timings = open_timings(arguments.timings) if arguments.timings else None
     print(describe_plan(split_benchmark(arguments.benchmark, arguments.out, options, timings)))
     return 0
 

@@ -27,11 +27,12 @@ from airflow_rocprof.core.model.plan import Plan
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.shard_result import NOT_STARTED, ShardResult
 from airflow_rocprof.core.planning.options import SplitOptions
-from airflow_rocprof.core.planning.split import Divide, Timings, balanced, split_benchmark
+from airflow_rocprof.core.planning.split import Divide, balanced, split_benchmark
 from airflow_rocprof.core.process.run import Observer
 from airflow_rocprof.core.rocpd.merge import merge
 from airflow_rocprof.core.runs.history import last_timings
 from airflow_rocprof.core.runs.layout import RunFolders
+from airflow_rocprof.core.runs.run import open_timings
 from airflow_rocprof.core.runs.shards import results_with_databases
 from airflow_rocprof.core.tuning.sharing import ShareOptions, before_tuning, share_out
 from airflow_rocprof.core.util.documents import read_document
@@ -95,7 +96,7 @@ def split(
     :param to_tune: Split for a tuning, in which shapes that would share an entry share a shard.
     """
     try:
-        known = Timings.read(timings, store) if timings else None
+        known = open_timings(timings, store) if timings else None
     except InputError as error:
         log.warning("Splitting without the timings of %s: %s", timings, error)
         known = None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import BaseOperator, Context, get_current_context
 
 from airflow_rocprof._airflow_compat import AirflowFailException
 from airflow_rocprof.core.model.comparisons import AnyComparison
@@ -92,6 +92,8 @@ class RegressionCheckOperator(BaseOperator):
         }
 
     def _judge(self, store: Store) -> AnyComparison:
+        # If the DAG has succeeded before, a task that copies its runs into the baseline would have done so.
+        may_be_copied = not self.package and not get_current_context().get("prev_start_date_success")
         return judge_night(
             self.current,
             self.baseline,
@@ -100,5 +102,6 @@ class RegressionCheckOperator(BaseOperator):
             package=self.package,
             rechecks_dir=self.rechecks_dir,
             of=self.of,
+            may_be_copied=may_be_copied,
             store=store,
         )

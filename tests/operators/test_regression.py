@@ -1,9 +1,10 @@
 import json
 import subprocess
 import sys
+from datetime import timedelta
 
 from airflow_rocprof.core.model.measurements import write_measurements
-from tests.nights import SHAPES, Nightly, rows
+from tests.nights import SHAPES, START, Nightly, rows
 
 
 def test_alone_it_fails_without_a_retry_or_only_warns(run_dag, tmp_path):
@@ -39,3 +40,22 @@ def test_reading_nights_does_not_import_numpy():
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('numpy' in sys.modules)"], check=True
     )
+
+
+def test_a_baseline_that_stays_empty_is_a_first_night_only_once(run_dag, tmp_path):
+    write_measurements(rows(), tmp_path / "now.csv")
+    source = f"""
+        from airflow.sdk import DAG
+        from airflow_rocprof.operators import RegressionCheckOperator
+
+        root = {str(tmp_path)!r}
+        arguments = dict(current=root + "/now.csv", baseline=root + "/gems", on_regression="warn")
+        with DAG({tmp_path.name!r}) as dag:
+            RegressionCheckOperator(task_id="alone", **arguments)
+            RegressionCheckOperator(task_id="elsewhere", package=root + "/gemms/a.rpdb", **arguments)
+    """
+
+    first, second = (run_dag(source, logical_date=START + timedelta(days=day)) for day in (0, 1))
+
+    assert [run.xcom("alone", "outcome") for run in (first, second)] == ["passed", "undecided"]
+    assert first.xcom("elsewhere", "outcome") == "undecided"

@@ -44,17 +44,25 @@ def judge_night(
     rechecks_dir: Location | None = None,
     of: Subjects | None = None,
     may_be_first: bool = True,
+    may_be_copied: bool = False,
     store: Store = LOCAL,
 ) -> NightResult:
     """Give each subject of a run a verdict. ``RegressionCheckOperator`` describes the arguments.
 
     :param may_be_first: Take a baseline's folder that does not exist for that of a first night.
+    :param may_be_copied: As for ``fetch_history``.
     """
     from airflow_rocprof.core.nightly.judge import compare
 
     run = open_run(store, current, plan_dir, of)
     history = fetch_history(
-        store, baseline, run, criteria, own=package or current, may_be_absent=may_be_first
+        store,
+        baseline,
+        run,
+        criteria,
+        own=package or current,
+        may_be_absent=may_be_first,
+        may_be_copied=may_be_copied,
     )
     if not rechecks_dir and MANIFEST_FILE in store.list_names(current):
         rechecks_dir = join(current, "rechecks")  # With these, a package gets the answer of its night again.

@@ -111,7 +111,7 @@ def make_logic(
     results, target = _intact_results(package, folder, manifest), _target(package, manifest)
     tools = Tools.of(settings, as_build(options.build or None))
     if problems := program_problems(tools):
-        raise SetupError("\n".join(map(str, problems)))
+        raise SetupError.of(problems)
     if manifest.status != "complete":
         log.warning("%s is partial, so the logic lacks what was not measured.", package)
     with scratch_folder(settings.scratch_root) as scratch:

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +10,7 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
 from airflow_rocprof.core.benchmarks.reading import collector_paused, default_name, find_files, list_file
-from airflow_rocprof.core.model.manifest import MANIFEST_FILE, read_manifest
-from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement, read_measurements
+from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement
 from airflow_rocprof.core.model.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
 from airflow_rocprof.core.model.shard_result import ShardResult
 from airflow_rocprof.core.model.subjects import Subject
@@ -36,17 +34,6 @@ class Timings(NamedTuple):
     measurements: Sequence[Measurement]
     results: Sequence[ShardResult] = ()
     """Of a package's shards, which tell what starting the workload's processes took."""
-
-    @classmethod
-    def read(cls, location: Location, store: Store = LOCAL) -> "Timings":
-        """From a package or a CSV of measurements."""
-        path = store.fetch(location, only=lambda name: name in (MEASUREMENTS_FILE, MANIFEST_FILE))
-        if not (measurements := read_measurements(path)):
-            log.warning("%s has no measurements, so the estimates come from the model.", location)
-        results = []
-        with suppress(InputError):  # A CSV has no manifest, and the timings serve without one.
-            results = [shard.result for shard in read_manifest(path).shards if shard.result]
-        return cls(path.resolve().name, measurements, results)
 
 
 class Split(NamedTuple):

@@ -288,7 +288,7 @@ def fetch_history(
     *,
     own: Location,
     may_be_absent: bool = True,
-    may_be_copied: bool = True,
+    may_be_copied: bool = False,
 ) -> History:
     """The nights in ``baseline`` that a run is held against.
 
@@ -316,8 +316,7 @@ def fetch_history(
         history.nights.append(dataclasses.replace(current, timings=timings, comparison=None))
     # A strict check does not count on a copy, and a run with earlier packages beside it is not the first.
     may_join = joins or (
-        may_be_absent
-        and may_be_copied
+        may_be_copied
         and not (
             past or criteria.strict or earlier_packages(store, parent_of(itself.location), itself.location)
         )

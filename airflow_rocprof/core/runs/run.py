@@ -34,16 +34,17 @@ from airflow_rocprof.core.model.timings import (
     typical_timings,
 )
 from airflow_rocprof.core.model.verdicts import NightLabel, NightVerdict
+from airflow_rocprof.core.planning.split import Timings
 from airflow_rocprof.core.rocpd.facts import kernel_times
 from airflow_rocprof.core.runs.layout import is_night_name, time_in_name
 from airflow_rocprof.core.runs.markers import acceptance_of
-from airflow_rocprof.core.runs.shards import StoredPlan, fetch_results
+from airflow_rocprof.core.runs.shards import LOCAL, StoredPlan, fetch_results
 from airflow_rocprof.core.runs.sources import Source, source_at
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import file_checksum
 from airflow_rocprof.core.util.locations import Location, location_of, name_of
-from airflow_rocprof.core.util.store import Store
+from airflow_rocprof.core.util.store import LOCAL, Store
 
 log = logging.getLogger(__name__)
 _DATABASE_SUFFIX = ".db"
@@ -168,6 +169,19 @@ def read_source(source: Source, of: Subjects | None = None) -> Run:
         return run
     subjects = acceptance.subjects
     return dataclasses.replace(run, accepted=subjects is None, accepted_subjects=set(subjects or ()))
+
+
+def open_timings(location: Location, store: Store = LOCAL) -> Timings:
+    """What a split estimates from."""
+    source = source_at(store, location)
+    try:
+        run = read_source(source, "shapes")
+    except InputError:  # For an estimate, a package's CSV serves without its manifest.
+        run = _of_shapes(read_measurements(source.fetch()), [], None)
+    if not run.rows:
+        log.warning("%s has no measurements, so the estimates come from the model.", location)
+    rows = [row for row in run.rows if isinstance(row, Measurement)]
+    return Timings(source.name, rows, list(run.shards.values()))
 
 
 def open_rechecks(store: Store, folder: Location, of: Subjects = "shapes") -> list[Run]:

@@ -7,7 +7,8 @@ from collections import Counter
 import yaml
 
 from airflow_rocprof.core.planning.options import SplitOptions
-from airflow_rocprof.core.planning.split import Timings, split_benchmark
+from airflow_rocprof.core.planning.split import split_benchmark
+from airflow_rocprof.core.runs.run import open_timings
 
 SGEMM = {"OperationType": "GEMM", "DataType": "s", "TransposeB": False, "Batched": True}
 FINAL = "BenchmarkFinalParameters"
@@ -34,7 +35,7 @@ def load(path):
 
 def split(benchmark, out, timings=None, **options):
     """The plan, and each shard's document."""
-    plan = split_benchmark(benchmark, out, SplitOptions(**options), timings and Timings.read(timings))
+    plan = split_benchmark(benchmark, out, SplitOptions(**options), timings and open_timings(timings))
     return plan, [load(out / shard.file) for shard in plan.shards]
 
 

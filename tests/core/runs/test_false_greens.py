@@ -199,10 +199,11 @@ def test_a_shape_is_accepted_by_its_types_names_or_codes(tmp_path, words):
 
 def test_a_mistyped_baseline_is_no_first_night_for_a_run_that_has_a_past(tmp_path):
     first = write_package(tmp_path / "gemms" / package_name(0), rows())
-    assert judge_night(first, tmp_path / "not_yet", Criteria()).passed
+    assert judge_night(first, tmp_path / "not_yet", Criteria(), may_be_copied=True).passed
+    assert judge_night(first, tmp_path / "not_yet", Criteria()).outcome == "undecided"
 
     second = write_package(tmp_path / "gemms" / package_name(1), rows({0: 2}), day=1)
-    comparison = judge_night(second, tmp_path / "gems", Criteria())
+    comparison = judge_night(second, tmp_path / "gems", Criteria(), may_be_copied=True)
 
     assert comparison.outcome == "undecided"
     assert f"The baseline {tmp_path / 'gems'} holds no night" in comparison.message()
