@@ -25,7 +25,7 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.model.subjects import Subject
 from airflow_rocprof.core.model.verdicts import Criteria
 from airflow_rocprof.core.planning.split import write_subset
-from airflow_rocprof.core.process.run import Limits, Observer, log_tail, run_program
+from airflow_rocprof.core.process.run import CANCELLED, Limits, Observer, StreamName, log_tail, run_program
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.runs.layout import run_key
 from airflow_rocprof.core.runs.shards import StoredPlan
@@ -149,14 +149,20 @@ class Bisector:
         self._logs.mkdir(parents=True, exist_ok=True)
         log.info("Building %s.", printable_line(self._names[place]))
         with log_file.open("wb", buffering=0) as output:
+
+            def write(stream: StreamName, lines: bytes) -> None:
+                output.write(lines)
+                for line in lines.decode(errors="replace").splitlines():
+                    self.observer.echo(stream, line)
+
             ending = run_program(
                 argv,
                 env=environment,
                 cwd=Path(self.request.cwd or self._scratch),
-                write=lambda stream, data: output.write(data),
+                write=write,
                 secrets=secrets_in(argv, environment),
                 limits=Limits(timeout=limit),
-                observer=self.observer,
+                on_tick=lambda guard_pid: CANCELLED if self.observer.cancelled() else None,
             )
         if ending.cancelled:
             raise RocprofError(_CANCELLED)

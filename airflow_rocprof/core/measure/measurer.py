@@ -6,9 +6,9 @@ import queue
 import shlex
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from typing import Protocol, Self
 
 from airflow_rocprof.core.benchmarks import Benchmark
@@ -22,10 +22,10 @@ from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.planning.split import write_subset
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.run import CANCELLED, Exit, Observer, Progress
-from airflow_rocprof.core.process.supervise import CommandSeries, interrupted
+from airflow_rocprof.core.process.supervise import CommandSeries, Stopped, interrupted
 from airflow_rocprof.core.profilers import make_profiler
 from airflow_rocprof.core.util.errors import RocprofError
-from airflow_rocprof.core.workloads.base import CompilingWorkload
+from airflow_rocprof.core.workloads.base import CompilingWorkload, WorkloadRun
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ _PAUSE_SECONDS = 0.05
 _PROGRESS_SECONDS = 0.5
 _PROGRESS_COST = 0.02
 """The most time that reading a workload's progress may take, as a share of the time between readings."""
+_MOST_ANNOUNCED = 100
+"""Commands of a turn. Where each call has a process of its own, there are thousands."""
 _MOST_RETAKES = 2
 _INTRUDER_PATIENCE_SECONDS = 10.0
 
@@ -56,10 +58,6 @@ class _Once:
 ONCE = _Once()
 
 
-class _Stopped(Exception):
-    """Ends the workload's compiling. The reason is in ``Compilation.series.ending``."""
-
-
 class Compilation:
     """Runs in a thread for the length of a ``with`` block."""
 
@@ -71,7 +69,7 @@ class Compilation:
         build: BuildRecord,
         observer: Observer,
     ) -> None:
-        self.workload, self.job = workload, job
+        self.job = job
         self._parts = workload.compile(benchmark, job, build, self)
         self._ready: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._abandoned = False
@@ -106,21 +104,19 @@ class Compilation:
         return [self._ready.get() for _ in range(self._ready.qsize())]
 
     def run(self, command: Command) -> int:
-        if (status := self.series.run(command, self.job).status) is None:
-            raise _Stopped
-        return status
+        return self.series.run(command, self.job).status or 0
 
     def pause(self) -> None:
         if self._observer.cancelled():
             self.series.note(CANCELLED)
-            raise _Stopped
+            raise Stopped
         time.sleep(_PAUSE_SECONDS)
 
     def _compile(self) -> None:
         try:
             for part in self._parts:
                 self._ready.put(part)
-        except _Stopped:
+        except Stopped:
             pass
         except (RocprofError, OSError) as error:
             self.series.note(Exit(None, f"Compiling failed: {str(error).rstrip('.')}."))
@@ -185,11 +181,8 @@ class Measurer:
             result = self._take(turn)
         return result
 
-    @contextmanager
-    def _watched(
-        self, turn: Turn, benchmark: Benchmark, job: Job, series: CommandSeries
-    ) -> Iterator[Callable[[Command], int | None]]:
-        """Yields the way to run a workload's command, while its GPUs and its progress are watched."""
+    def _run_watched(self, turn: Turn, job: Job, run: WorkloadRun, series: CommandSeries) -> None:
+        """Run a workload's commands, while its GPUs and its progress are watched."""
         intruders = Intruders(job.devices, self._setup.settings)
         due = 0.0
 
@@ -200,31 +193,42 @@ class Measurer:
                 recorder.sample()
             if self._observer.progress and (now := time.monotonic()) >= due:
                 with suppress(RocprofError, OSError):  # A file may be half written.
-                    self._observer.progress(self._progress(turn, benchmark, job))
+                    self._observer.progress(self._progress(turn, job, run.progress()))
                 due = now + max(_PROGRESS_SECONDS, (time.monotonic() - now) / _PROGRESS_COST)
 
-        def run(command: Command) -> int | None:
-            name, shown = as_text(self._setup.name), shlex.join(without_secrets(command.argv, job.tools))
-            self._observer.echo("stderr", f"Running {name} on {name_devices(job.devices)}: {shown}")
-            return series.run(command, job, tick).status
+        def supervise(command: Command) -> Exit:
+            if len(series.commands) < _MOST_ANNOUNCED:
+                name, shown = as_text(self._setup.name), shlex.join(without_secrets(command.argv, job.tools))
+                self._observer.echo("stderr", f"Running {name} on {name_devices(job.devices)}: {shown}")
+            return series.run(command, job, tick)
 
-        yield run
+        try:
+            run.run(supervise)
+        except Stopped:
+            pass
+        except OSError as error:
+            series.note(
+                Exit(None, f"The workload's files cannot be written: {error.strerror}.", cancelled=True)
+            )
+        except BaseException as error:  # Airflow's execution_timeout is no Exception, nor is Ctrl-C.
+            series.note(interrupted(error))
         self.disturbed = self.disturbed or intruders.finish()
 
     def _take(self, turn: Turn) -> TurnResult:
         setup = self._setup
         profiler = setup.profiler if turn.profiled else make_profiler("none", {}, setup.settings)
         job, benchmark = self._jobs.for_turn(turn, profiler), setup.benchmark
+        job.log_file.touch()
         workload, series = turn.workload(setup), CommandSeries(self._observer)
         if isinstance(workload, CompilingWorkload):
             job = self._run_compiled(turn, job, series)
+            run = workload.begin(benchmark, job)
         else:
             self._holder.hold()
             job, benchmark = self._with_subset(turn, self._jobs.leased(job))
-            command = workload.launch(benchmark, job)
-            with self._watched(turn, benchmark, job, series) as run:
-                run(command)
-        return collect_turn(setup, turn, benchmark, job, profiler, series)
+            run = workload.begin(benchmark, job)
+            self._run_watched(turn, job, run, series)
+        return collect_turn(setup, turn, benchmark, job, profiler, series, run)
 
     def _with_subset(self, turn: Turn, job: Job) -> tuple[Job, Benchmark]:
         if turn.shapes is None or not job.shard:
@@ -264,12 +268,11 @@ class Measurer:
 
     def _run_parts(self, parts: list[int], turn: Turn, job: Job, series: CommandSeries) -> Job:
         job = dataclasses.replace(self._jobs.leased(job), parts=parts)
-        with self._watched(turn, self._setup.benchmark, job, series) as run:
-            self._compilations[turn.build].workload.run_parts(self._setup.benchmark, job, run)
+        self._run_watched(turn, job, self._setup.workload.begin(self._setup.benchmark, job), series)
         return job
 
-    def _progress(self, turn: Turn, benchmark: Benchmark, job: Job) -> Progress:
-        own, (start, end) = turn.workload(self._setup).progress(benchmark, job), turn.span
+    def _progress(self, turn: Turn, job: Job, own: Progress) -> Progress:
+        start, end = turn.span
         if turn.round:
             own = Progress(turn.finished, len(self._setup.benchmark.shapes()), own.share, turn.step)
         share = start + own.share * (end - start)

@@ -51,7 +51,7 @@ from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.core.util.errors import InputError, RocprofError
 from airflow_rocprof.core.util.logins import withhold
 from airflow_rocprof.core.util.options import as_words
-from airflow_rocprof.core.workloads.base import Workload, WorkloadOutput
+from airflow_rocprof.core.workloads.base import Workload, WorkloadOutput, WorkloadRun
 
 log = logging.getLogger(__name__)
 
@@ -167,7 +167,7 @@ class TurnResult:
     def _how_it_ended(self) -> str:
         if not self.ending.status:
             return self.ending.stop_reason
-        return f"{self.command.speaker or 'The command'} {how_it_ended(self.ending.status)}."
+        return f"{self.ending.speaker or 'The command'} {how_it_ended(self.ending.status)}."
 
     def _missing_shapes(self, ended: str) -> str:
         if not self.missing:
@@ -190,18 +190,25 @@ def _on_gpus(count: int) -> str:
 
 
 def collect_turn(
-    setup: ShardSetup, turn: Turn, benchmark: Benchmark, job: Job, profiler: Profiler, series: CommandSeries
+    setup: ShardSetup,
+    turn: Turn,
+    benchmark: Benchmark,
+    job: Job,
+    profiler: Profiler,
+    series: CommandSeries,
+    run: WorkloadRun,
 ) -> TurnResult:
     # Output that cannot be read fails the shard, but does not cost the other evidence.
     try:
-        from_workload = turn.workload(setup).collect(benchmark, job)
+        from_workload = run.collect()
     except (RocprofError, OSError) as error:
         from_workload = WorkloadOutput(failure=f"The workload's results cannot be read: {error}")
     try:
         from_profiler = profiler.collect(job)
     except (RocprofError, OSError) as error:
         from_profiler = ProfilerOutput(failure=f"The profiler's output cannot be read: {error}")
-    planned, rows, ending = benchmark.shapes(), from_workload.measurements, series.ending
+    planned, rows = benchmark.shapes(), from_workload.measurements
+    ending = series.ending if series.stopped else from_workload.ending or series.ending
     if job.shapes is not None:
         planned = {shape: count for shape, count in planned.items() if shape in job.shapes}
         rows = [row for row in rows if row.shape in planned]
@@ -224,7 +231,7 @@ def collect_turn(
         planned=planned,
         command_name=setup.request.command_name,
         fallback=f"{fell_back.cause} {fell_back.fix}" if fell_back else "",
-        ending=Exit(0) if ending.status and from_workload.harmless_status else ending,
+        ending=ending,
         log_tail=log_tail(job.log_file),
         workload_output=from_workload,
         profiler_name=profiler.name,

@@ -17,8 +17,6 @@ import sys
 import time
 from typing import TypedDict
 
-import psutil
-
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK = 0.02
@@ -61,7 +59,8 @@ class Guard:
         finally:
             self._ask_to_end()
             self._kill()
-        return as_exit_status(-signal.SIGKILL if self._status is None else self._status)
+        status = -signal.SIGKILL if self._status is None else self._status
+        return status if status >= 0 else 128 - status  # As a shell reports a fatal signal.
 
     def _start(self) -> None:
         config = self._config
@@ -77,8 +76,8 @@ class Guard:
                 preexec_fn=self._prepare_command,
             )
         except OSError as error:
-            self._status, message = why_not_started(config["argv"][0], error)
-            print(message, file=sys.stderr)
+            print(f"{config['argv'][0]} cannot be started: {error.strerror}.", file=sys.stderr)
+            self._status = 127 if isinstance(error, FileNotFoundError) else 126
 
     def _prepare_command(self) -> None:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -126,20 +125,9 @@ class Guard:
         while self._reap():
             _signal_descendants(signal.SIGKILL)
             if time.monotonic() > deadline:
-                _keep_descriptors_for(psutil.Process().children(recursive=True))
+                _keep_descriptors()
                 return
             time.sleep(_TICK)
-
-
-def as_exit_status(status: int) -> int:
-    """A fatal signal as a shell would report it."""
-    return status if status >= 0 else 128 - status
-
-
-def why_not_started(program: str, error: OSError) -> tuple[int, str]:
-    """The status that a shell would give, and a message."""
-    status = 127 if isinstance(error, FileNotFoundError) else 126
-    return status, f"{program} cannot be started: {error.strerror}."
 
 
 def seconds_since_write(folder: str | os.PathLike[str]) -> float:
@@ -158,13 +146,18 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _signal_descendants(number: signal.Signals) -> None:
+    import psutil  # A third of our start-up, under a lease, and most commands leave nothing behind.
+
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             process.send_signal(number)
 
 
-def _keep_descriptors_for(survivors: list[psutil.Process]) -> None:
+def _keep_descriptors() -> None:
     """A process that is stuck in the driver outlasts KILL. Let the task end, but keep the device leased."""
+    import psutil
+
+    survivors = psutil.Process().children(recursive=True)
     if os.fork() == 0:
         os.closerange(0, 3)
         psutil.wait_procs(survivors)

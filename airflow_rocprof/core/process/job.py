@@ -22,7 +22,12 @@ class Command:
     speaker: str = ""
     """The outside program that answers for the command. Its name goes before each line of standard error."""
     output: str = ""
-    """The file that must get the program's standard output, whole and unchanged."""
+    errors: str = ""
+    """Files that must get the program's standard output and error, whole and unchanged."""
+    patience: float | None = None
+    """For how long it may be silent, in place of the job's limit. Its silence then ends no other command."""
+    secrets: Sequence[str] = ()
+    """The logins in its words and variables, which it may print."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +73,11 @@ class Job:
     def wrap(self, command: Command, *, profiled: bool = True) -> Command:
         """A program's command with the profiler around it, and the build's launcher in front of both."""
         wrapped = self.profiler(command, self) if profiled and self.profiler else command
-        self.commands.append([*self.tools.build.launcher, *wrapped.argv])
+        lines = [[*self.tools.build.launcher, *wrapped.argv]]
         if not set(command.argv) <= set(wrapped.argv):  # The profiler has hidden the program in a script.
-            self.commands.append(command.argv)
+            lines.append(command.argv)
+        self.commands.extend(lines)
+        wrapped = replace(wrapped, secrets=self._secrets_in(lines))
         if not (launcher := self.tools.launcher):
             preload = {name: value for name, value in self.environment.items() if name == PRELOAD}
             return replace(wrapped, env=preload | wrapped.env)
@@ -84,7 +91,10 @@ class Job:
     @property
     def secrets(self) -> list[str]:
         """The logins in its command lines and variables, which its programs may print or store."""
-        words = [word for argv in self.commands for word in argv]
+        return self._secrets_in(self.commands)
+
+    def _secrets_in(self, commands: list[list[str]]) -> list[str]:
+        words = [word for argv in commands for word in argv]
         return secrets_in(words, self.environment, self.tools.settings.keep_env)
 
     @property

@@ -19,7 +19,7 @@ from typing import IO, Any, Literal, NamedTuple
 
 import psutil
 
-from airflow_rocprof.core.process.guard import GuardConfig, seconds_since_write, why_not_started
+from airflow_rocprof.core.process.guard import GuardConfig, seconds_since_write
 from airflow_rocprof.core.util.errors import InputError, RocprofError
 from airflow_rocprof.core.util.logins import WITHHELD
 
@@ -30,10 +30,6 @@ Echo = Callable[[StreamName, str], None]
 Write = Callable[[StreamName, bytes], object]
 
 _CHUNK_BYTES = 2**16
-_SHOWN_LINES = 5000
-_SHOWN_BYTES = 2**20
-_SAMPLE_SECONDS = 10.0
-_SAMPLE_BYTES = 300
 _TAIL_LINES = 20
 _TAIL_BYTES = 3000
 
@@ -97,6 +93,10 @@ class Exit:
     cancelled: bool = False
     interruption: BaseException | None = None
     """An exception such as Ctrl-C. The caller raises it again once it has saved the result."""
+    silent: bool = False
+    """Whether it was stopped for its silence."""
+    speaker: str = ""
+    """The outside program that answers for it."""
 
 
 CANCELLED = Exit(None, "The run was cancelled.", cancelled=True)
@@ -113,94 +113,45 @@ def run_program(
     *,
     env: Mapping[str, str],
     write: Write = lambda stream, data: None,
-    copy: Callable[[bytes], object] = lambda data: None,
+    copy: Write = lambda stream, data: None,
     speaker: str = "",
     secrets: Sequence[str] = (),
     limits: Limits | None = None,
-    observer: Observer | None = None,
     on_tick: Callable[[int], Exit | None] = lambda guard_pid: None,
     grace: float = _GRACE_SECONDS,
-    below_guard: bool = False,
+    pass_fds: Sequence[int] = (),
     **placement: Any,
 ) -> Exit:
     """Run a program, and return when none of its processes is left.
 
     :param write: Gets all its output, in whole lines.
-    :param copy: Gets its standard output unchanged, with a last line that was cut short.
+    :param copy: Gets its output unchanged, with a last line that was cut short.
     :param speaker: Goes before each line of its standard error.
     :param secrets: Are withheld from its output.
     :param on_tick: Called several times a second. It stops the program by returning why.
-    :param below_guard: The caller is itself guarded. Its guard ends what the program leaves behind, and
-        no time goes to starting another.
     :param placement: Further arguments of ``guarded``.
     """
-    observer, clock = observer or Observer(), _Clock(limits or Limits())
-
-    def reason_to_stop(pid: int, heard: bool) -> Exit | None:
-        return CANCELLED if observer.cancelled() else on_tick(pid) or clock.check(heard=heard)
-
-    pump = _Pump(
-        _Stream("stdout", "", secrets, write, observer.echo, copy),
-        _Stream("stderr", speaker and f"{speaker}: ", secrets, write, observer.echo),
-        reason_to_stop,
+    clock, stopped = _Clock(limits or Limits()), None
+    streams = (
+        _Stream("stdout", "", secrets, write, copy),
+        _Stream("stderr", speaker and f"{speaker}: ", secrets, write, copy),
     )
-    if below_guard:
-        return _run_below_guard(argv, pump, env, grace)
-    return _run_guarded(argv, pump, env=env, grace=grace, **placement)
-
-
-def _run_guarded(argv: Sequence[str], pump: "_Pump", pass_fds: Sequence[int] = (), **options: Any) -> Exit:
     reading, writing = os.pipe()
+    pipes: dict[str, Any] = {**_PIPES, "status_pipe": writing, "pass_fds": [*pass_fds, writing]}
     with (
         os.fdopen(reading, "rb", buffering=0) as status,
         os.fdopen(writing, "wb"),
-        guarded(argv, status_pipe=writing, pass_fds=[*pass_fds, writing], **_PIPES, **options) as guard,
+        guarded(argv, env=env, grace=grace, **pipes, **placement) as guard,
     ):
+        pump = _Pump(guard, status, streams)
         try:
-            stopped = pump.follow(guard, status)
+            while not stopped and pump.status is None and guard.poll() is None:
+                stopped = on_tick(guard.pid) or clock.check(heard=pump.step(_TICK))
         finally:
-            _stop(guard)
-            try:
-                pump.wait(guard)
-                pump.drain()
-            except BaseException:
-                _hurry(guard)
-                raise
+            pump.finish()
     if stopped or pump.status is not None:
-        return stopped or Exit(pump.status)
+        return stopped or Exit(pump.status, speaker=speaker)
     return Exit(None, "The run was stopped by a signal from outside.", cancelled=True)
-
-
-def _run_below_guard(argv: Sequence[str], pump: "_Pump", env: Mapping[str, str], grace: float) -> Exit:
-    try:
-        # Descriptors stay open, for the lease.
-        process = subprocess.Popen(argv, env=env, close_fds=False, process_group=0, **_PIPES)
-    except OSError as error:
-        status, message = why_not_started(argv[0], error)
-        pump.stderr.feed(os.fsencode(f"{message}\n"))
-        return Exit(status)
-    with _term_deferred(), process:
-        if stopped := pump.follow(process):
-            # TERM first, on which a profiler writes its database and a launcher ends its container.
-            for number in (signal.SIGTERM, signal.SIGKILL):
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, number)
-                pump.wait(process, grace)
-        pump.drain()
-    return stopped or Exit(process.returncode)
-
-
-@contextlib.contextmanager
-def _term_deferred() -> Iterator[None]:
-    """The guard's TERM reaches us too. If we died first, a profiler would die of SIGPIPE as it shuts down."""
-    received: list[int] = []
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: received.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-        if received:
-            signal.raise_signal(signal.SIGTERM)
 
 
 class Captured(NamedTuple):
@@ -332,7 +283,8 @@ class _Clock:
         if silence and now - self._last_sign > silence:
             self._last_sign = now - min(map(seconds_since_write, self._limits.folders), default=math.inf)
             if now - self._last_sign > silence:
-                return Exit(None, f"The command was silent for {silence:g} s: no output, no file written.")
+                reason = f"The command was silent for {silence:g} s: no output, no file written."
+                return Exit(None, reason, silent=True)
         return None
 
 
@@ -340,40 +292,33 @@ class _Pump:
     """Moves the output along, and reads the status. A program whose pipes are full cannot even shut down."""
 
     def __init__(
-        self, stdout: "_Stream", stderr: "_Stream", reason_to_stop: Callable[[int, bool], Exit | None]
+        self, guard: subprocess.Popen[bytes], status: IO[bytes], streams: Sequence["_Stream"]
     ) -> None:
-        self.stdout, self.stderr = stdout, stderr
         self.status: int | None = None
-        self._reason_to_stop = reason_to_stop
+        self._guard, self._streams = guard, streams
         self._pipes = selectors.PollSelector()
+        self._pipes.register(status, selectors.EVENT_READ, self._take_status)
+        for pipe, stream in zip((guard.stdout, guard.stderr), streams, strict=True):
+            assert pipe is not None
+            self._pipes.register(pipe, selectors.EVENT_READ, stream.feed)
 
-    def follow(self, process: subprocess.Popen[bytes], status: IO[bytes] | None = None) -> Exit | None:
-        """Until the process ends, a status comes, or there is a reason to stop, which is returned."""
-        readers = {process.stdout: self.stdout.feed, process.stderr: self.stderr.feed}
-        for pipe, reader in (readers | {status: self._take_status}).items():
-            if pipe:
-                self._pipes.register(pipe, selectors.EVENT_READ, reader)
-        heard = False
-        while self.status is None and process.poll() is None:
-            if reason := self._reason_to_stop(process.pid, heard):
-                return reason
-            heard = self._step(_TICK if self._pipes.get_map() else _SHORT_TICK)
-        return None
+    def finish(self) -> None:
+        """End the processes, and read the rest of their output."""
+        _stop(self._guard)
+        try:
+            while self._guard.poll() is None:
+                self.step(_SHORT_TICK)
+            # If the guard was killed, a survivor could keep a pipe full for ever.
+            deadline = time.monotonic() + 1
+            while self.step(0) and time.monotonic() < deadline:
+                pass
+        except BaseException:
+            _hurry(self._guard)
+            raise
+        for stream in self._streams:
+            stream.flush()
 
-    def wait(self, process: subprocess.Popen[bytes], seconds: float = math.inf) -> None:
-        deadline = time.monotonic() + seconds
-        while process.poll() is None and time.monotonic() < deadline:
-            self._step(_SHORT_TICK)
-
-    def drain(self) -> None:
-        """Read the rest of the output, but not for ever: a survivor could keep a pipe full."""
-        deadline = time.monotonic() + 1
-        while self._step(0) and time.monotonic() < deadline:
-            pass
-        self.stdout.flush()
-        self.stderr.flush()
-
-    def _step(self, wait: float) -> bool:
+    def step(self, wait: float) -> bool:
         """Wait a moment for output, and tell whether there was any."""
         ready = self._pipes.select(wait)
         for key, _ in ready:
@@ -391,25 +336,16 @@ class _Stream:
     """One of the two streams. It passes on whole lines, so that the two never mix within a line."""
 
     def __init__(
-        self,
-        name: StreamName,
-        prefix: str,
-        secrets: Sequence[str],
-        write: Write,
-        echo: Echo,
-        copy: Callable[[bytes], object] = lambda data: None,
+        self, name: StreamName, prefix: str, secrets: Sequence[str], write: Write, copy: Write
     ) -> None:
         self._name: StreamName = name
         self._prefix = prefix.encode()
         self._secrets = list(map(os.fsencode, secrets))
-        self._write, self._echo, self._copy = write, echo, copy
+        self._write, self._copy = write, copy
         self._unfinished = b""
-        self._lines_left = _SHOWN_LINES
-        self._bytes_left = _SHOWN_BYTES
-        self._next_sample: float | None = None
 
     def feed(self, chunk: bytes) -> None:
-        self._copy(chunk)
+        self._copy(self._name, chunk)
         lines, newline, self._unfinished = (self._unfinished + chunk).rpartition(b"\n")
         if newline:
             self._pass_on(lines)
@@ -435,25 +371,6 @@ class _Stream:
         if self._prefix:
             lines = self._prefix + lines.replace(b"\n", b"\n" + self._prefix)
         self._write(self._name, lines + b"\n")
-        if self._next_sample is None:
-            self._show_all(lines)
-        elif time.monotonic() > self._next_sample:
-            self._next_sample = time.monotonic() + _SAMPLE_SECONDS
-            self._show(lines.rpartition(b"\n")[2][:_SAMPLE_BYTES])
-
-    def _show_all(self, lines: bytes) -> None:
-        for line in lines.split(b"\n"):
-            self._lines_left -= 1
-            self._bytes_left -= len(line)
-            if self._lines_left < 0 or self._bytes_left < 0:
-                self._next_sample = time.monotonic() + _SAMPLE_SECONDS
-                message = "Much output on %s: from here on a line every %g s. The shard's log file has all."
-                self._echo("stderr", message % (self._name, _SAMPLE_SECONDS))
-                return
-            self._show(line)
-
-    def _show(self, line: bytes) -> None:
-        self._echo(self._name, line.decode(errors="replace").rstrip("\r"))
 
 
 def last_bytes(file: Path, count: int) -> bytes:

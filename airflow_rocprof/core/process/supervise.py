@@ -5,16 +5,25 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, get_args
 
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.process.environment import without_preload
 from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.loaded import Watcher
-from airflow_rocprof.core.process.run import CANCELLED, Exit, Limits, Observer, run_program
+from airflow_rocprof.core.process.run import (
+    CANCELLED,
+    Echo,
+    Exit,
+    Limits,
+    Observer,
+    StreamName,
+    Write,
+    run_program,
+)
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
@@ -28,12 +37,22 @@ _GAP = b"\n[Part of the log is missing here, because the disk was full.]\n"
 _PROFILER_GRACE = 10.0
 _BARE_GRACE = 3.0
 
+_SHOWN_LINES = 5000
+_SHOWN_BYTES = 2**20
+_SAMPLE_SECONDS = 10.0
+_SAMPLE_BYTES = 300
+
+
+class Stopped(Exception):
+    """No further command of a series may run. The reason is in its ``ending``."""
+
 
 class CommandSeries:
     """Supervised commands that count as one: they share a time limit, and have one ending."""
 
     def __init__(self, observer: Observer) -> None:
         self._observer = observer
+        self._shown = {stream: _Shown(stream, observer.echo) for stream in get_args(StreamName)}
         self.commands: list[Command] = []
         self.seconds = 0.0
         self.ending = Exit(0)
@@ -44,6 +63,7 @@ class CommandSeries:
         return self.ending.status is None
 
     def run(self, command: Command, job: Job, on_tick: Callable[[], None] = lambda: None) -> Exit:
+        """Raises ``Stopped`` if it is cancelled, or passes one of the job's limits."""
         started = time.monotonic()
         with job.log_file.open("a+b", buffering=0) as file:
             log = _Log(file)
@@ -56,7 +76,10 @@ class CommandSeries:
                 ending = Exit(None, fault, cancelled=True, interruption=ending.interruption)
         self.seconds += time.monotonic() - started
         self.commands.append(command)
-        self.note(ending)
+        if not (ending.silent and command.patience):
+            self.note(ending)
+        if self.stopped:
+            raise Stopped
         return ending
 
     def note(self, ending: Exit) -> None:
@@ -67,36 +90,85 @@ class CommandSeries:
         libraries = Watcher(job.tools)
 
         def tick(guard_pid: int) -> Exit | None:
+            if self._observer.cancelled():
+                return CANCELLED
             on_tick()
             if job.lease:  # What a compiler loads is not what is measured.
                 libraries.look(guard_pid)
             return CANCELLED if log.error else None
 
-        folders = (job.profile_dir, job.out_dir, job.work_dir)
-        limits = Limits(timeout=job.timeout, spent=self.seconds, silence=job.silence_timeout, folders=folders)
+        def write(stream: StreamName, lines: bytes) -> None:
+            log.write(lines)
+            self._shown[stream].show(lines.removesuffix(b"\n"))
+
+        silence, folders = (
+            command.patience or job.silence_timeout,
+            (job.profile_dir, job.out_dir, job.work_dir),
+        )
         try:
-            return run_program(
-                command.argv,
-                env=without_preload(job.environment) | command.env,
-                write=lambda stream, data: log.write(data),
-                speaker=command.speaker,
-                secrets=job.secrets,
-                limits=limits,
-                observer=self._observer,
-                on_tick=tick,
-                grace=_PROFILER_GRACE if job.profiler else _BARE_GRACE,
-                pass_fds=job.lease,
-                cwd=job.cwd,
-                cores=job.cores,
-                writing_to=job.profile_dir,
-                mark=job.mark,
-            )
+            with _copies(command, log) as copy:
+                return run_program(
+                    command.argv,
+                    env=without_preload(job.environment) | command.env,
+                    write=write,
+                    copy=copy,
+                    speaker=command.speaker,
+                    secrets=command.secrets,
+                    limits=Limits(timeout=job.timeout, spent=self.seconds, silence=silence, folders=folders),
+                    on_tick=tick,
+                    grace=_PROFILER_GRACE if job.profiler else _BARE_GRACE,
+                    pass_fds=job.lease,
+                    cwd=job.cwd,
+                    cores=job.cores,
+                    writing_to=job.profile_dir,
+                    mark=job.mark,
+                )
         except BaseException as error:  # Airflow's execution_timeout is no Exception, nor is Ctrl-C.
             return interrupted(error)
 
 
 def interrupted(error: BaseException) -> Exit:
     return Exit(None, "The run was interrupted.", cancelled=True, interruption=error)
+
+
+@contextmanager
+def _copies(command: Command, log: "_Log") -> Iterator[Write]:
+    """Yields what writes the command's output to the files that it names."""
+    paths = {"stdout": command.output, "stderr": command.errors}
+    with ExitStack() as stack:
+        files = {name: stack.enter_context(Path(path).open("wb", 0)) for name, path in paths.items() if path}
+        yield lambda stream, data: log.write_to(files[stream], data) if stream in files else None
+
+
+class _Shown:
+    """Shows one stream's lines to the observer. Of a flood of them, it shows only a sample."""
+
+    def __init__(self, stream: StreamName, echo: Echo) -> None:
+        self._stream: StreamName = stream
+        self._echo = echo
+        self._lines_left, self._bytes_left = _SHOWN_LINES, _SHOWN_BYTES
+        self._next_sample: float | None = None
+
+    def show(self, lines: bytes) -> None:
+        if self._next_sample is None:
+            self._show_all(lines)
+        elif time.monotonic() > self._next_sample:
+            self._next_sample = time.monotonic() + _SAMPLE_SECONDS
+            self._show_one(lines.rpartition(b"\n")[2][:_SAMPLE_BYTES])
+
+    def _show_all(self, lines: bytes) -> None:
+        for line in lines.split(b"\n"):
+            self._lines_left -= 1
+            self._bytes_left -= len(line)
+            if self._lines_left < 0 or self._bytes_left < 0:
+                self._next_sample = time.monotonic() + _SAMPLE_SECONDS
+                message = "Much output on %s: from here on a line every %g s. The shard's log file has all."
+                self._echo("stderr", message % (self._stream, _SAMPLE_SECONDS))
+                return
+            self._show_one(line)
+
+    def _show_one(self, line: bytes) -> None:
+        self._echo(self._stream, line.decode(errors="replace").rstrip("\r"))
 
 
 class _Log:
@@ -109,9 +181,12 @@ class _Log:
 
     def write(self, data: bytes) -> None:
         self._end = (self._end + data)[-_KEPT_BYTES:]
+        self.write_to(self._file, data)
+
+    def write_to(self, file: IO[bytes], data: bytes) -> None:
         try:
             while data and not self.error:
-                data = data[self._file.write(data) :]
+                data = data[file.write(data) :]
         except OSError as error:
             self.error = error
 

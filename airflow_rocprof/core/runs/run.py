@@ -38,7 +38,7 @@ from airflow_rocprof.core.planning.split import Timings
 from airflow_rocprof.core.rocpd.facts import kernel_times
 from airflow_rocprof.core.runs.layout import is_night_name, time_in_name
 from airflow_rocprof.core.runs.markers import acceptance_of
-from airflow_rocprof.core.runs.shards import LOCAL, StoredPlan, fetch_results
+from airflow_rocprof.core.runs.shards import StoredPlan, fetch_results
 from airflow_rocprof.core.runs.sources import Source, source_at
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError

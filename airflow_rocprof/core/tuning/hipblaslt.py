@@ -10,12 +10,12 @@ from airflow_rocprof.core.model.comparisons import TUNING_FILES, TunerName, Tuni
 from airflow_rocprof.core.model.datatypes import library_type
 from airflow_rocprof.core.model.problem_key import ShapeDetails
 from airflow_rocprof.core.model.subjects import Shape
-from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.job import Job
 from airflow_rocprof.core.tuning.tuner import Entry, TuningFile
 from airflow_rocprof.core.util.options import as_words, make_options
-from airflow_rocprof.core.workloads.base import Workload
+from airflow_rocprof.core.workloads.base import Workload, WorkloadRun
+from airflow_rocprof.core.workloads.bench.passes import OVERRIDE_VARIABLE
 from airflow_rocprof.core.workloads.bench.workload import (
-    OVERRIDE_VARIABLE,
     SEARCH_VARIABLE,
     HipblasltBench,
     HipblasltSearch,
@@ -34,11 +34,11 @@ _LONGEST_CHECK_SECONDS = 300
 class _Probe(HipblasltBench, frozen=True):
     """One call of each shape, to see which solution runs and whether its result is right."""
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+    def begin(self, benchmark: Benchmark, job: Job) -> WorkloadRun:
         # The program works out its reference on the CPU, which for a large shape may take hours.
         limit = min(job.silence_timeout or _LONGEST_CHECK_SECONDS, _LONGEST_CHECK_SECONDS)
         # The time of one cold call must not set the loops of later rounds.
-        return super().launch(benchmark, dataclasses.replace(job, silence_timeout=limit, rounds_dir=None))
+        return super().begin(benchmark, dataclasses.replace(job, silence_timeout=limit, rounds_dir=None))
 
 
 class HipblasltTuner:

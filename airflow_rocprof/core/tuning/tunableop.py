@@ -5,10 +5,9 @@ from collections.abc import Collection, Hashable, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from airflow_rocprof.core.benchmarks import Benchmark
 from airflow_rocprof.core.model.comparisons import TUNING_FILES, TunerName, Tuning
 from airflow_rocprof.core.model.subjects import Shape
-from airflow_rocprof.core.process.job import Command, Job
+from airflow_rocprof.core.process.job import Job
 from airflow_rocprof.core.tuning.tuner import Entry, TuningFile
 from airflow_rocprof.core.util.options import make_options
 from airflow_rocprof.core.workloads.base import UnsupportedShapeError, Workload
@@ -23,11 +22,11 @@ _ENABLED, _TUNING, _FILENAME, _RECORD, _ROTATING = (
 class _Search(PytorchWorkload, frozen=True):
     """With tuning on, PyTorch searches at the first call. Its offline tuner would skip a single token."""
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+    def variables(self, job: Job) -> dict[str, str]:
         variables = TUNABLEOP.deployment(str(job.out_dir / TUNABLEOP.file)) | {_TUNING: "1"}
         if _ROTATING not in job.environment:
             variables[_ROTATING] = "512"  # MB. By default the matrices would stay in the last cache.
-        return self.command(benchmark, job, variables)
+        return super().variables(job) | variables
 
 
 class TunableopTuner:

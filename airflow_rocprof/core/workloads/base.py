@@ -1,4 +1,4 @@
-"""The protocol of a workload: it turns a shard into a command, and the command's output into timings."""
+"""The protocol of a workload: it turns a shard into commands, and their output into timings."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.run import Progress
+from airflow_rocprof.core.process.run import Exit, Progress
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.util.errors import Problem
 
 
-@dataclass(frozen=True)
+@dataclass
 class WorkloadOutput:
     measurements: list[Measurement] = field(default_factory=list)
     """Shape, time and kernel. The runner fills in the other columns.
@@ -37,13 +37,29 @@ class WorkloadOutput:
     """Why the shard fails, if the workload can tell more than the exit status does."""
     not_compiled: bool = False
     """A part could not be compiled, for which the device is not to blame."""
-    harmless_status: bool = False
-    """The workload has looked at how each of its programs ended, and none fails the shard."""
+    ending: Exit | None = None
+    """The ending that counts, if the workload has looked at each. Otherwise the first failure does."""
     traced_apart: bool = False
     """The timings come from processes that no profiler wraps, so they are the same without one."""
 
 
-class _Workload(Protocol):
+Supervise = Callable[[Command], Exit]
+"""Runs a command. It raises ``Stopped`` once the run is cancelled or out of time."""
+
+
+@dataclass(frozen=True)
+class WorkloadRun:
+    """A workload's part in one job."""
+
+    run: Callable[[Supervise], object]
+    """Runs its commands, with ``job.wrap`` around those that use the device."""
+    progress: Callable[[], Progress]
+    """Asked while a command runs."""
+    collect: Callable[[], WorkloadOutput]
+    """Called however the commands ended, so that a crash loses no finished timing."""
+
+
+class Workload(Protocol):
     @property
     def name(self) -> str:
         """Also names its timer in the ``method`` column."""
@@ -57,20 +73,11 @@ class _Workload(Protocol):
     def dispatches(self, benchmark: Benchmark) -> int | None:
         """About how many kernels it will launch, which sets a profile's size. None when unknown."""
 
-    def progress(self, benchmark: Benchmark, job: Job) -> Progress:
-        """How far the running command has come, by the files that it has written."""
-
-    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
-        """Called however the command ended, so that a crash loses no finished timing."""
-
-
-class PlainWorkload(_Workload, Protocol):
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
-        """The command to run, with ``job.wrap`` around the part that uses the device."""
+    def begin(self, benchmark: Benchmark, job: Job) -> WorkloadRun: ...
 
 
 class Supervisor(Protocol):
-    """Both methods raise once the run is cancelled or out of time."""
+    """Both methods raise ``Stopped`` once the run is cancelled or out of time."""
 
     def run(self, command: Command) -> int:
         """Its exit status, or minus its fatal signal."""
@@ -80,20 +87,13 @@ class Supervisor(Protocol):
 
 
 @runtime_checkable
-class CompilingWorkload(_Workload, Protocol):
+class CompilingWorkload(Workload, Protocol):
+    """It is run for some ``job.parts`` at a time, and collected after the last."""
+
     def compile(
         self, benchmark: Benchmark, job: Job, build: BuildRecord, supervisor: Supervisor
     ) -> Iterator[int]:
         """Compile into ``job.build_dir``, with no lease, and yield each part's number once it can run."""
-
-    def run_parts(self, benchmark: Benchmark, job: Job, run: Callable[[Command], int | None]) -> None:
-        """Run the commands of ``job.parts``. ``collect`` is called after the last parts.
-
-        :param run: Gives a command's status, or None if it was stopped, after which no other may run.
-        """
-
-
-Workload = PlainWorkload | CompilingWorkload
 
 
 class UnsupportedShapeError(Exception):

@@ -1,6 +1,5 @@
 import os
 import signal
-import sys
 import tracemalloc
 
 import pytest
@@ -111,27 +110,14 @@ def test_a_secret_is_withheld_where_a_long_line_is_cut():
     assert said.replace("\n", "").lstrip(".") == "(withheld)"
 
 
-def test_below_a_guard_a_silent_program_is_stopped_and_its_output_is_copied_unchanged():
+def test_a_silent_program_is_stopped_and_its_output_is_copied_unchanged():
     chunks = []
 
     ending = run_program(
         ["sh", "-c", "printf '1.25\\n1.'; exec sleep 120"],
         env=os.environ,
-        copy=chunks.append,
+        copy=lambda stream, data: chunks.append(data),
         limits=Limits(silence=0.5),
-        below_guard=True,
     )
 
-    assert (ending.status, b"".join(chunks)) == (None, b"1.25\n1.")
-
-
-def test_below_a_guard_a_program_can_print_while_it_shuts_down(tmp_path):
-    text = "trap 'sleep 0.3; echo saving; touch saved; exit' TERM; touch ready; while :; do sleep 0.1; done"
-    caller = f"""from airflow_rocprof.core.process.run import os, run_program
-run_program(["sh", "-c", {text!r}], env=os.environ, below_guard=True)
-open("went-on", "w")"""
-
-    stop = Observer(cancelled=(tmp_path / "ready").exists)
-    run_program([sys.executable, "-c", caller], env=os.environ, cwd=tmp_path, observer=stop)
-
-    assert {file.name for file in tmp_path.iterdir()} == {"ready", "saved"}
+    assert (ending.status, ending.silent, b"".join(chunks)) == (None, True, b"1.25\n1.")

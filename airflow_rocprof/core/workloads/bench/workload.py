@@ -1,10 +1,7 @@
 """The two workloads: their options, the calls that they make of a shard, and the timings that come back."""
 
-import dataclasses
 import logging
-import shlex
-import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
@@ -15,16 +12,20 @@ from airflow_rocprof.core.benchmarks import Benchmark
 from airflow_rocprof.core.benchmarks.calls import is_silent_on_atomics
 from airflow_rocprof.core.model.comparisons import TUNING_FILE
 from airflow_rocprof.core.model.device import DeviceKind
-from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.planning import pace
-from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.run import Progress
+from airflow_rocprof.core.process.job import Job
+from airflow_rocprof.core.process.run import Exit
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.util.errors import Problem
 from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
 from airflow_rocprof.core.util.terminal import count_of
-from airflow_rocprof.core.workloads.base import UnsupportedShapeError, WorkloadOutput, gpu_problems
+from airflow_rocprof.core.workloads.base import (
+    UnsupportedShapeError,
+    WorkloadOutput,
+    WorkloadRun,
+    gpu_problems,
+)
 from airflow_rocprof.core.workloads.bench.calls import (
     BenchCall,
     as_search,
@@ -35,28 +36,16 @@ from airflow_rocprof.core.workloads.bench.calls import (
     method_of,
     steady_options,
 )
-from airflow_rocprof.core.workloads.bench.journal import (
-    Ended,
-    Entry,
-    Failed,
-    Site,
-    Started,
-    Unbatched,
-    Untraced,
-    Untuned,
-    read_notes,
-)
-from airflow_rocprof.core.workloads.bench.output import printed_key, printed_versions, read_results
-from airflow_rocprof.core.workloads.bench.passes import TIMING, Passes
-from airflow_rocprof.core.workloads.bench.program import Options, Program, parse_arguments
+from airflow_rocprof.core.workloads.bench.output import printed_key
+from airflow_rocprof.core.workloads.bench.passes import Passes
+from airflow_rocprof.core.workloads.bench.processes import Starter
+from airflow_rocprof.core.workloads.bench.program import Program, parse_arguments
 
 log = logging.getLogger(__name__)
 
 _OUR_FLAGS = ("--device", "--parallel_devices", "--yaml", "--data", "-i", "--iters", "-j", "--cold_iters")
 SEARCH_VARIABLE = "HIPBLASLT_TUNING_FILE"
 """With it, hipblaslt-bench tries every solution and appends the fastest to this file."""
-OVERRIDE_VARIABLE = "HIPBLASLT_TUNING_OVERRIDE_FILE"
-"""With it, the library takes its solutions from such a file."""
 _EMPTY_DATABASE = 1500  # Each process leaves a database, which starts at the size of this many dispatches.
 _FILLING_KERNELS = 8  # For the matrices of a call.
 
@@ -119,56 +108,30 @@ class _Bench(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             total += _FILLING_KERNELS + loops
         return total * (self.repeats or 1) if self.one_pass else total
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
+    def begin(self, benchmark: Benchmark, job: Job) -> WorkloadRun:
         program = self.program(job.tools, job.device.gfx_target)
-        site, calls = Site.of(program, job), list(self.calls(benchmark, program, {}))
-        return Passes(
-            site=site,
-            calls=calls,
-            repeats=self.repeats or (1 if self.one_pass or job.rounds_dir else pace.REPEATS),
-            window=None if self.one_pass else self.seconds,
-            has_tuning_file=not program.is_rocblas and bool(job.environment.get(OVERRIDE_VARIABLE)),
-            rounds_dir=str(job.rounds_dir or ""),
-        ).command()
+        output = WorkloadOutput(ending=Exit(0), traced_apart=not self.one_pass)
+        passes = self.passes(list(self.calls(benchmark, program, output.refused)), program, job, output)
+        return WorkloadRun(passes.run, passes.progress, lambda: self._collect(passes, benchmark))
 
-    def progress(self, benchmark: Benchmark, job: Job) -> Progress:
-        passes = Passes.read(job.work_dir)
-        started = [entry for entry in read_notes(job.work_dir) if isinstance(entry, Started)]
-        stage, total = started[-1].stage if started else "", len(passes.calls)
-        results = Counter[str]()
-        for entry in started:
-            results[entry.stage] += len(read_results(entry.lines(), entry.calls, passes.site.program))
-        share = results[TIMING] / max(1, total * passes.repeats)
-        if stage != TIMING or passes.repeats == 1:
-            return Progress(results[stage], total, share, stage)
-        repeat = min(results[TIMING] // total, passes.repeats - 1)
-        return Progress(
-            results[TIMING] - repeat * total, total, share, f"timing {repeat + 1} of {passes.repeats}"
+    def passes(self, calls: list[BenchCall], program: Program, job: Job, output: WorkloadOutput) -> Passes:
+        repeats = self.repeats or (1 if self.one_pass or job.rounds_dir else pace.REPEATS)
+        return Passes(
+            Starter(program, job, {}), calls, repeats, None if self.one_pass else self.seconds, output
         )
 
-    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
-        program = Passes.read(job.work_dir).site.program
-        output = WorkloadOutput(traced_apart=not self.one_pass)
-        calls = list(self.calls(benchmark, program, output.refused))
-        notes, extra = list(read_notes(job.work_dir)), parse_arguments(as_words(self.extra_args))
-        timings = _read_timings(notes, program, output)
-        job.commands[:] = [entry.argv for entry in notes if isinstance(entry, Started)]
-        for call in calls:
-            if call.shape not in output.reasons and call.shape not in output.refused:
-                method = "" if self.one_pass else method_of(call, self.seconds, extra)
-                output.measurements.extend(replace(row, method=method) for row in timings[call.shape])
+    def _collect(self, passes: Passes, benchmark: Benchmark) -> WorkloadOutput:
+        output, program = passes.collect(), passes.starter.program
+        if not self.one_pass:
+            extra = parse_arguments(as_words(self.extra_args))
+            methods = {call.shape: method_of(call, self.seconds, extra) for call in passes.calls}
+            output.measurements = [replace(row, method=methods[row.shape]) for row in output.measurements]
         for name, text in output.overrides.items():
             log.warning("%s: %s", name, text)
         for name, text in self._unlike_the_log(logged_fields(benchmark, program), program, output):
             output.overrides[name] = text
-            log.log(logging.DEBUG if job.rounds_dir else logging.INFO, "%s: %s", name, text)
-        idle = [entry.idle_seconds for entry in notes if isinstance(entry, Ended)]
-        untraced = next((entry for entry in notes if isinstance(entry, Untraced)), None)
-        return dataclasses.replace(
-            output,
-            failure=f"The timings are kept, but the trace {untraced.reason}" if untraced else "",
-            start_seconds=statistics.median_low(idle) if idle else None,
-        )
+            log.log(logging.DEBUG if passes.starter.job.rounds_dir else logging.INFO, "%s: %s", name, text)
+        return output
 
     def _unlike_the_log(
         self, logged: Mapping[Shape, Mapping[str, Any]], program: Program, output: WorkloadOutput
@@ -201,40 +164,13 @@ class HipblasltBench(_Bench, frozen=True):
 class HipblasltSearch(HipblasltBench, frozen=True):
     """Tries every solution for each shape. The program appends the fastest to ``out/tuning.txt``."""
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
-        program = self.program(job.tools, job.device.gfx_target)
-        calls = [as_search(call, program) for call in self.calls(benchmark, program, {})]
-        site = Site.of(program, job, {SEARCH_VARIABLE: str(job.out_dir / TUNING_FILE)})
-        return Passes(site=site, calls=calls, repeats=1, window=None).command()
+    def passes(self, calls: list[BenchCall], program: Program, job: Job, output: WorkloadOutput) -> Passes:
+        starter = Starter(program, job, {SEARCH_VARIABLE: str(job.out_dir / TUNING_FILE)})
+        return Passes(
+            starter, [as_search(call, program) for call in calls], repeats=1, window=None, output=output
+        )
 
 
 class RocblasBench(_Bench, frozen=True):
     name = "rocblas-bench"
     library = "rocBLAS"
-
-
-def _read_timings(
-    notes: list[Entry], program: Program, output: WorkloadOutput
-) -> dict[Shape, list[Measurement]]:
-    """Each shape's timings. Versions, causes and overrides go to ``output``."""
-    timings, options = defaultdict(list), dict[Shape, Options]()
-    for entry in notes:
-        if isinstance(entry, Started):
-            output.versions.update(printed_versions(lines := entry.lines()))
-            results = read_results(lines, entry.calls, program) if entry.stage == TIMING else {}
-            for shape, result in results.items():
-                if isinstance(result, Measurement):
-                    timings[shape].append(result)
-            options |= {call.shape: call.options for call in entry.calls if call.shape in results}
-        elif isinstance(entry, Failed):
-            (output.refused if entry.refused else output.reasons)[entry.shape] = entry.reason
-        elif isinstance(entry, Unbatched):
-            output.overrides[pace.UNBATCHED] = (
-                f"Not used, so each call had a process of its own. {entry.reason}"
-            )
-        elif isinstance(entry, Untuned):
-            output.overrides[OVERRIDE_VARIABLE] = f"hipBLASLt ignored this tuning file: {entry.words}"
-    for shape, rows in timings.items():
-        command = shlex.join([program.name, *program.arguments(options[shape])])
-        rows[:] = (replace(row, command=command) for row in rows)
-    return timings

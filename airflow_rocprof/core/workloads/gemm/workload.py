@@ -18,7 +18,7 @@ from airflow_rocprof.core.process.run import Progress
 from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.rocpd.write import Dispatch, write_database
 from airflow_rocprof.core.util.errors import Problem
-from airflow_rocprof.core.workloads.base import UnsupportedShapeError, WorkloadOutput
+from airflow_rocprof.core.workloads.base import UnsupportedShapeError, WorkloadOutput, WorkloadRun
 
 _LIBRARIES = {"cpu": "numpy", "gpu": "torch"}
 
@@ -130,20 +130,26 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 refused[shape] = str(error)
         return gemms, refused
 
-    def launch(self, benchmark: Benchmark, job: Job) -> Command:
-        return self.command(benchmark, job, {})
+    def begin(self, benchmark: Benchmark, job: Job) -> WorkloadRun:
+        command = self.command(benchmark, job)
+        return WorkloadRun(
+            run=lambda supervise: supervise(command),
+            progress=lambda: Progress.of(
+                len(_read_lines(job.out_dir / _TIMINGS)[1:]), len(benchmark.shapes())
+            ),
+            collect=lambda: self.collect(benchmark, job),
+        )
 
-    def command(self, benchmark: Benchmark, job: Job, variables: dict[str, str]) -> Command:
+    def variables(self, job: Job) -> dict[str, str]:
+        # Unlike -P, the variable does no harm to an image's older Python.
+        return _ONE_THREAD | {"PYTHONSAFEPATH": "1"}
+
+    def command(self, benchmark: Benchmark, job: Job) -> Command:
         gemms, _ = self._describe_all(benchmark, job)
         request = {"kind": job.device.kind, "gemms": gemms, "repeats": self.repeats, "seconds": self.seconds}
         (job.work_dir / _REQUEST).write_bytes(msgspec.json.encode(request))
         files = job.reachable(_PROGRAM), job.work_dir / _REQUEST, job.out_dir / _TIMINGS
-        # Unlike -P, the variable does no harm to an image's older Python.
-        env = _ONE_THREAD | {"PYTHONSAFEPATH": "1"} | variables
-        return job.wrap(Command([_interpreter(job), *map(str, files)], env))
-
-    def progress(self, benchmark: Benchmark, job: Job) -> Progress:
-        return Progress.of(len(_read_lines(job.out_dir / _TIMINGS)[1:]), len(benchmark.shapes()))
+        return job.wrap(Command([_interpreter(job), *map(str, files)], self.variables(job)))
 
     def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
         _, refused = self._describe_all(benchmark, job)

@@ -1,6 +1,6 @@
 """Tensile compiles each group of a shard with no GPU. Then its client runs alone, under the profiler."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
@@ -11,13 +11,19 @@ from airflow_rocprof.core.model.device import DeviceKind
 from airflow_rocprof.core.model.measurements import Measurement
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.subjects import Shape
-from airflow_rocprof.core.process.job import Command, Job
-from airflow_rocprof.core.process.run import Progress
+from airflow_rocprof.core.process.job import Job
+from airflow_rocprof.core.process.run import Exit, Progress
 from airflow_rocprof.core.process.tools import SHELL_SPECIALS, Tools, scratch_problems
 from airflow_rocprof.core.util.errors import InputError, Problem
 from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.options import Words, as_words, refuse_flags
-from airflow_rocprof.core.workloads.base import Supervisor, WorkloadOutput, gpu_problems
+from airflow_rocprof.core.workloads.base import (
+    Supervise,
+    Supervisor,
+    WorkloadOutput,
+    WorkloadRun,
+    gpu_problems,
+)
 from airflow_rocprof.core.workloads.tensile.compiling import Compiler
 from airflow_rocprof.core.workloads.tensile.config import overrides
 from airflow_rocprof.core.workloads.tensile.program import Tensile, program_problems
@@ -52,32 +58,36 @@ class TensileWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         compiler = Compiler(config, job, build, supervisor, as_words(self.extra_args))
         return (run.number for run in _runs(config, job) if compiler.compile(run))
 
-    def run_parts(self, benchmark: Benchmark, job: Job, run: Callable[[Command], int | None]) -> None:
-        for group in _runs(_config(benchmark), job):
-            for client in group.client_commands() if group.number in job.parts else ():
-                if (status := run(client)) is None:
-                    return
-                group.note_status(status)
-
-    def progress(self, benchmark: Benchmark, job: Job) -> Progress:
-        timed = {shape for run in _runs(_config(benchmark), job) for shape in run.timed_shapes()}
-        return Progress.of(len(timed), len(job.shapes or benchmark.shapes()))
-
-    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
+    def begin(self, benchmark: Benchmark, job: Job) -> WorkloadRun:
         config = _config(benchmark)
-        # For the package's logic step, whose settings the derived configs lack.
-        (job.out_dir / "shard.yaml").write_text(dump_yaml(config.document), encoding="utf-8")
-        outputs = [run.collect(config) for run in _runs(config, job)]
-        failure = next((part.failure for part in outputs if part.failure), "")
-        return WorkloadOutput(
-            measurements=_fastest_of_groups(outputs),
-            reasons={shape: reason for part in outputs for shape, reason in part.reasons.items()},
-            overrides=overrides(config, job),
-            versions=Tensile.of(job.tools).versions,
-            failure=failure,
-            not_compiled=any(part.not_compiled for part in outputs),
-            harmless_status=not failure and all(run.statuses for run in _runs(config, job)),
-        )
+        groups = _runs(config, job)
+
+        def run(supervise: Supervise) -> None:
+            for group in groups:
+                for client in group.client_commands() if group.number in job.parts else ():
+                    group.note_status(supervise(client).status or 0)
+
+        def progress() -> Progress:
+            timed = {shape for group in groups for shape in group.timed_shapes()}
+            return Progress.of(len(timed), len(job.shapes or config.shapes()))
+
+        return WorkloadRun(run, progress, lambda: _collect(config, groups, job))
+
+
+def _collect(config: TensileConfig, groups: list[GroupRun], job: Job) -> WorkloadOutput:
+    # For the package's logic step, whose settings the derived configs lack.
+    (job.out_dir / "shard.yaml").write_text(dump_yaml(config.document), encoding="utf-8")
+    outputs = [group.collect(config) for group in groups]
+    failure = next((part.failure for part in outputs if part.failure), "")
+    return WorkloadOutput(
+        measurements=_fastest_of_groups(outputs),
+        reasons={shape: reason for part in outputs for shape, reason in part.reasons.items()},
+        overrides=overrides(config, job),
+        versions=Tensile.of(job.tools).versions,
+        failure=failure,
+        not_compiled=any(part.not_compiled for part in outputs),
+        ending=Exit(0) if not failure and all(group.statuses for group in groups) else None,
+    )
 
 
 def _config(benchmark: object) -> TensileConfig:
