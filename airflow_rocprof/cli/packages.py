@@ -5,14 +5,12 @@ import sys
 from pathlib import Path
 
 from airflow_rocprof.cli._arguments import add_options, add_settings, read_options, read_settings, store_for
-from airflow_rocprof.core.model.manifest import MANIFEST_FILE, PACKAGE_SUFFIX, read_manifest
+from airflow_rocprof.core.model.manifest import PACKAGE_SUFFIX
 from airflow_rocprof.core.package.build import PackageOptions, build_package
 from airflow_rocprof.core.package.tensile import LogicOptions, make_logic
 from airflow_rocprof.core.package.verify import verify_package
-from airflow_rocprof.core.report.page import render_report
+from airflow_rocprof.core.report.page import write_report
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.files import staged
-from airflow_rocprof.core.util.store import LOCAL
 
 
 def configure_package(parser: argparse.ArgumentParser) -> None:
@@ -78,21 +76,8 @@ def configure_report(parser: argparse.ArgumentParser) -> None:
 
 
 def do_report(arguments: argparse.Namespace) -> int:
-    package, out = arguments.package, arguments.out
-    if not package.exists():
-        raise InputError(f"{package} does not exist.")
-    if not (package / MANIFEST_FILE).is_file():
-        raise InputError(f"{package} has no {MANIFEST_FILE}. Make a package of it first, with 'package'.")
-    manifest = read_manifest(package)
-    inputs = [package, *(package / name for name in manifest.databases)]
-    if any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
-        raise InputError(f"Writing {out} would change the package. Choose a file outside it.")
-    if (start := LOCAL.read_start(out, 100)) and not start.lstrip().startswith(b"<"):
-        raise InputError(f"{out} exists and is no page, so it is never replaced. Choose another name.")
-    page = render_report(package, manifest)
-    with staged(out) as draft:
-        draft.write_text(page, encoding="utf-8")
-    print(out)
+    write_report(arguments.package, arguments.out)
+    print(arguments.out)
     return 0
 
 

@@ -198,7 +198,7 @@ def configure_tune(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(profiler="none")
     parser.epilog = (
         "The last line is the package's path. Exits with 1 if a shape is missing, or the library ignores "
-        "the file. The profiler is none by default."
+        "the file, and with 3 if another process used a GPU. The profiler is none by default."
     )
 
 

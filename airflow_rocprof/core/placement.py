@@ -108,7 +108,7 @@ class LocalPool:
                         waiting.append(shard)
 
     def _start(self, shard: PlacedShard, running: _Running) -> None:
-        shard.error = RocprofError("Its process was killed.")  # Unless it says otherwise.
+        shard.error = RocprofError("Its process was killed.")  # Until the process reports.
         # A fork costs no imports. This process has no other threads, whose locks it would inherit.
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe(duplex=False)

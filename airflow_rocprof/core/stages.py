@@ -164,12 +164,12 @@ class Status:
     """Why a run is red. It is green if there is nothing in here."""
 
     failures: Sequence[TaskFailure]
-    objections: Sequence[AnyComparison]
+    red_verdicts: Sequence[AnyComparison]
     incomplete: Sequence[str]
 
     @property
     def passed(self) -> bool:
-        return not (self.failures or self.objections or self.incomplete)
+        return not (self.failures or self.red_verdicts or self.incomplete)
 
     def message(self, describe: Callable[[AnyComparison], str] = methodcaller("message")) -> str:
         """Causes come before what they cost."""
@@ -177,12 +177,12 @@ class Status:
         lines = [f"Task {failure.task} failed: {failure.cause or 'see its log.'}" for failure in shown]
         if hidden := len(self.failures) - len(shown):
             lines.append(f"{hidden} more tasks failed.")
-        return "\n".join([*lines, *map(describe, self.objections), *self.incomplete])
+        return "\n".join([*lines, *map(describe, self.red_verdicts), *self.incomplete])
 
     def raise_unless_passed(self, describe: Callable[[AnyComparison], str] = methodcaller("message")) -> None:
-        if self.failures or self.incomplete or any(each.outcome == "failed" for each in self.objections):
+        if self.failures or self.incomplete or any(each.outcome == "failed" for each in self.red_verdicts):
             raise RocprofError(self.message(describe))
-        if self.objections:
+        if self.red_verdicts:
             raise UndecidedError(self.message(describe))
 
 
@@ -196,18 +196,20 @@ class RunOutputs(NamedTuple):
 
 def status(outputs: Iterable[RunOutputs], failures: Sequence[TaskFailure], store: Store = LOCAL) -> Status:
     """Green means that no stage failed, each package is complete, and its verdicts have passed."""
-    objections, incomplete = [], []
+    red_verdicts, incomplete = [], []
     for package, verdicts, warn_only in outputs:
         comparison = read_document(Comparison, store.fetch(verdicts)) if verdicts else None
         # Missing shapes fail the verdicts too, but the package's summary tells of those.
-        if comparison and (comparison.is_objectionable or comparison.failure or comparison.doubts()):
+        if comparison and (
+            comparison.fails_on_timings or comparison.failure or comparison.undecided_reasons()
+        ):
             if warn_only:
                 log.warning("%s", comparison.message())
             else:
-                objections.append(comparison)
+                red_verdicts.append(comparison)
         manifest = read_document(Manifest, store.fetch(join(package, MANIFEST_FILE))) if package else None
         if not manifest:
             incomplete.append("No package was written.")
         elif manifest.status != "complete":
             incomplete.append(f"{package}: {manifest.summary()}")
-    return Status(failures, objections, incomplete)
+    return Status(failures, red_verdicts, incomplete)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from airflow.sdk import Context
+
 from airflow_rocprof.core.ab.stages import AbOptions, judge_ab, measure_ab
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import build_as_data
@@ -83,5 +85,5 @@ class AbVerdictOperator(RegressionCheckOperator):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "baseline": ()})
 
-    def _judge(self, store: Store) -> AnyComparison:
+    def _judge(self, store: Store, context: Context) -> AnyComparison:
         return judge_ab(self.current, self._criteria, plan_dir=self.plan_dir, of=self.of, store=store)

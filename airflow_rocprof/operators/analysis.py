@@ -14,7 +14,7 @@ from airflow_rocprof.core.ranking.roofline import RankOptions
 from airflow_rocprof.core.report.history.export import export_history
 from airflow_rocprof.core.report.history.trends import NoNightError, Selection
 from airflow_rocprof.core.rocpd.timeline import Window, export_timeline
-from airflow_rocprof.core.util.locations import Inputs, Location, flatten, join
+from airflow_rocprof.core.util.locations import Inputs, Location, flatten
 from airflow_rocprof.core.util.options import make_options
 from airflow_rocprof.operators._options import given_options, read_options, templated_options, with_options
 from airflow_rocprof.storage.task import task_workspace
@@ -163,9 +163,8 @@ class RocprofComputeAnalyzeOperator(BaseOperator):
         with task_workspace(context) as workspace:
             options = {name: getattr(self, name) for name in Analysis.__struct_fields__}
             analysis = make_options(Analysis, options, "the analysis")
-            source, draft = workspace.fetch(self.source), workspace.draft(self.out)
-            outputs = analyze(source, draft, analysis, workspace.settings, self._import_target())
-            return [workspace.publish(output, join(self.out, output.name)) for output in outputs]
+            target = self._import_target()
+            return analyze(self.source, self.out, analysis, workspace.settings, target, workspace)
 
     def _import_target(self) -> MongoTarget | None:
         if not self.import_conn_id:

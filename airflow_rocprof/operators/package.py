@@ -8,6 +8,7 @@ from airflow.sdk import Asset, BaseOperator, Context
 from airflow_rocprof._airflow_compat import AirflowSkipException
 from airflow_rocprof.assets import PACKAGE_ASSET
 from airflow_rocprof.core import stages
+from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.package.build import PackageOptions
 from airflow_rocprof.core.package.files import package_name
 from airflow_rocprof.core.package.publishing import RunFiles, package_run
@@ -147,21 +148,23 @@ class PackageOperator(BaseOperator):
             )
             manifest = package_run(workspace, run, out, replace=self.replace, options=options)
         self.log.info("Wrote %s. %s", out, manifest.summary())
-        outcome: dict[str, Any] = {
-            "uri": absolute(out),
-            "name": manifest.benchmark.name if manifest.benchmark else None,
-            "status": manifest.status,
-            "missing_shapes": len(manifest.missing),
-            "verdicts": manifest.comparison.counts() if manifest.comparison else {},
-            "summary": manifest.summary(),
-        }
-        if manifest.comparison:
-            outcome["outcome"] = manifest.comparison.outcome if manifest.status == "complete" else "failed"
-        if manifest.labels:
-            outcome["labels"] = manifest.labels
-        elif self.do_xcom_push:  # So that ``output["labels"]`` resolves for any package.
+        returned = _described(absolute(out), manifest)
+        if self.do_xcom_push and not manifest.labels:  # So that ``output["labels"]`` always resolves.
             context["ti"].xcom_push("labels", {})
         for outlet in self.outlets:
             if isinstance(outlet, Asset):
-                context["outlet_events"][outlet].extra = outcome
-        return outcome
+                context["outlet_events"][outlet].extra = returned
+        return returned
+
+
+def _described(uri: str, manifest: Manifest) -> dict[str, Any]:
+    optional = {"outcome": manifest.outcome, "labels": manifest.labels}
+    return {
+        "uri": uri,
+        "name": manifest.benchmark.name if manifest.benchmark else None,
+        "status": manifest.status,
+        "missing_shapes": len(manifest.missing),
+        "verdicts": manifest.comparison.counts() if manifest.comparison else {},
+        "summary": manifest.summary(),
+        **{name: value for name, value in optional.items() if value},
+    }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from airflow.sdk import BaseOperator, Context, get_current_context
+from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof._airflow_compat import AirflowFailException
 from airflow_rocprof.core.model.comparisons import AnyComparison
@@ -75,7 +75,7 @@ class RegressionCheckOperator(BaseOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         with task_workspace(context) as workspace:
-            comparison = self._judge(workspace)
+            comparison = self._judge(workspace, context)
             uri = publish_document(comparison, self.out, workspace) if self.out else None
         message = comparison.message()
         if not comparison.passed and self.on_regression == "fail":
@@ -91,9 +91,9 @@ class RegressionCheckOperator(BaseOperator):
             "passed": comparison.passed,
         }
 
-    def _judge(self, store: Store) -> AnyComparison:
+    def _judge(self, store: Store, context: Context) -> AnyComparison:
         # If the DAG has succeeded before, a task that copies its runs into the baseline would have done so.
-        may_be_copied = not self.package and not get_current_context().get("prev_start_date_success")
+        may_be_copied = not self.package and not context.get("prev_start_date_success")
         return judge_night(
             self.current,
             self.baseline,

@@ -70,14 +70,14 @@ class Application:
         self.gpus = {name: checked_gpus(counts.get(name, 1)) for name in self.commands if counts}
 
 
-class _Lane(NamedTuple):
+class _Branch(NamedTuple):
     """One copy of the graph, with its own devices. A group has one for each of its ``queues``."""
 
     device_count: int
     queue: str | None
     """Where the tasks that need a device go. The others stay on the default queue."""
     label: str | None = None
-    """Tells this lane's tasks and history from those of the others."""
+    """Tells this branch's tasks and history from those of the others."""
 
 
 @dataclass(kw_only=True)
@@ -155,7 +155,7 @@ class Question(ABC):
 
     def group(self) -> TaskGroup:
         """Add the task group to the current DAG."""
-        lanes = self._lanes()
+        branches = self._branches()
         benchmark = [] if isinstance(self.benchmark, Application) else self.benchmark
         with TaskGroup(self.group_id) as group:
             defaults: dict[str, Any] = group.default_args
@@ -166,8 +166,8 @@ class Question(ABC):
             if self.form:
                 add_form(group.dag, self.form, benchmark, self.devices, self.profiler, self.choices())
             outcomes = []
-            for lane in lanes:
-                with TaskGroup(lane.label) if lane.label else nullcontext():
+            for branch in branches:
+                with TaskGroup(branch.label) if branch.label else nullcontext():
                     prepare = PrepareOperator(
                         task_id="prepare",
                         benchmark=benchmark,
@@ -175,13 +175,13 @@ class Question(ABC):
                         results_root=self.results_root,
                         devices=self.devices,
                         profiler=self.profiler,
-                        device_count=lane.device_count,
-                        lane_label=lane.label,
+                        device_count=branch.device_count,
+                        queue_label=branch.label,
                         form=self.form,
                         choices=self.choices(),
                         folder=self.folder,
                     )
-                    outcomes.append(self._add_lane(lane, prepare))
+                    outcomes.append(self._add_branch(branch, prepare))
             # The page of a history is no part of tonight's answer.
             watched = [task.task_id for task in group.iter_tasks() if not isinstance(task, HistoryOperator)]
             warn_only = (self.regression_args or {}).get("on_regression") == "warn"
@@ -191,31 +191,31 @@ class Question(ABC):
             )
         return group
 
-    def _lanes(self) -> list[_Lane]:
+    def _branches(self) -> list[_Branch]:
         settings, count = load_settings(), self.device_count
         named = len(DeviceSelection.parse(self.devices).indices)
         if self.queues and count is not None:
             raise ValueError("Give device_count or queues, not both: each queue has its own count.")
         if self.queues:
-            lanes = [_Lane(n, queue, re.sub(r"[^\w-]", "_", queue)) for queue, n in self.queues.items()]
+            branches = [_Branch(n, queue, re.sub(r"[^\w-]", "_", queue)) for queue, n in self.queues.items()]
         else:
             count = (named or settings.device_count) if count is None else count
-            lanes = [_Lane(count, settings.gpu_queue or None)]
-        if any(lane.device_count < 1 for lane in lanes):
+            branches = [_Branch(count, settings.gpu_queue or None)]
+        if any(branch.device_count < 1 for branch in branches):
             raise ValueError("A device count must be at least 1.")
-        return lanes
+        return branches
 
-    def _add_lane(self, lane: _Lane, prepare: BaseOperator) -> dict[str, Any]:
-        """Add the tasks after ``prepare``, and return the XComs from which ``status`` judges the lane."""
+    def _add_branch(self, branch: _Branch, prepare: BaseOperator) -> dict[str, Any]:
+        """Add the tasks after ``prepare``, and return the XComs from which ``status`` judges the branch."""
         run: Any = prepare.output
         own = {"slurm": self.slurm, "labels": self.labels, "build": build_as_data(self.build)}
         given = dict(self.profile_args or {}) | {k: v for k, v in own.items() if v is not None}
-        placement = ({"queue": lane.queue} if lane.queue else {}) | pick(given, *_PLACEMENT_ARGUMENTS)
+        placement = ({"queue": branch.queue} if branch.queue else {}) | pick(given, *_PLACEMENT_ARGUMENTS)
         on_device = {"devices": run["devices"], "profiler": run["profiler"], **placement}
         # Airflow has one limit for all instances of a mapped task, so each counts as the largest.
         own_gpus = self.benchmark.gpus if isinstance(self.benchmark, Application) else {}
         gpus = max(own_gpus.values(), default=checked_gpus(given.get("gpus", 1)))
-        limits = {"max_active_tis_per_dagrun": max(1, lane.device_count // gpus)}
+        limits = {"max_active_tis_per_dagrun": max(1, branch.device_count // gpus)}
         profile_args = {**limits, **({"pool_slots": gpus} if gpus > 1 else {}), **on_device, **given}
 
         # Under Slurm this host has no GPU to wait for, and the jobs wait in the queue.

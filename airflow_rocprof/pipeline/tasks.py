@@ -51,7 +51,7 @@ class PrepareOperator(BaseOperator):
         devices: str,
         device_count: int,
         profiler: str | None,
-        lane_label: str | None,
+        queue_label: str | None,
         form: TriggerForm | None,
         choices: Mapping[str, Choice],
         folder: str,
@@ -65,7 +65,7 @@ class PrepareOperator(BaseOperator):
         self.devices = devices
         self.device_count = device_count
         self.profiler = profiler
-        self.lane_label = lane_label
+        self.queue_label = queue_label
         self.form = form
         self.choices = choices
         self.folder = folder
@@ -90,7 +90,7 @@ class PrepareOperator(BaseOperator):
                 run_key(run.run_after, run.dag_id, run.run_id, self.task_id),
                 kind,
                 name=self.name,
-                suffix=f".{self.lane_label}" if self.lane_label else "",
+                suffix=f".{self.queue_label}" if self.queue_label else "",
                 store=workspace,
             )
         return {

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from airflow.sdk import DAG, BaseOperator, TaskGroup
+from airflow.sdk import DAG, BaseOperator, Context, TaskGroup
 
 from airflow_rocprof._airflow_compat import OperatorPartial
 from airflow_rocprof.core.measure.request import ProfileRequest
@@ -119,7 +119,7 @@ class TuneVerdictOperator(RegressionCheckOperator):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "baseline": ()})
 
-    def _judge(self, store: Store) -> AnyComparison:
+    def _judge(self, store: Store, context: Context) -> AnyComparison:
         return judge_tuning(self.current, self._criteria.min_change, plan_dir=self.plan_dir, store=store)
 
 

@@ -48,13 +48,13 @@ def _forbidden(request: Request, error: Exception) -> HTMLResponse:
 
 
 Packages = Annotated[dict[str, RunPackage], Depends(find_packages)]
-Progress = Annotated[RunProgress, Depends(find_progress)]
+ProgressOfRun = Annotated[RunProgress, Depends(find_progress)]
 Histories = Annotated[dict[str, list[RunPackage]], Depends(find_histories)]
 
 
 @app.get("/dags/{dag_id}/tab")
 def tab(
-    packages: Packages, progress: Progress, run_id: RunId, task: str = "", framed: bool = False
+    packages: Packages, progress: ProgressOfRun, run_id: RunId, task: str = "", framed: bool = False
 ) -> HTMLResponse:
     """The run's report, in a frame under the run's progress, its failures and its other packages.
 

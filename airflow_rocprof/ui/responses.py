@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from airflow_rocprof.core.report import text
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.terminal import printable
+from airflow_rocprof.core.util.terminal import printable, some
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _STORED_PAGE_POLICY = (
 )
 
 _templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-_templates.filters |= {"moment": text.moment, "printable": printable, "some": text.some}
+_templates.filters |= {"moment": text.moment, "printable": printable, "some": some}
 
 
 def stored_page(kind: str, location: str, read: Callable[[], bytes]) -> HTMLResponse:

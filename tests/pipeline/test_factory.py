@@ -74,3 +74,14 @@ def test_two_groups_cannot_share_a_form():
 def test_impossible_arguments_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         benchmark_dag("night", "b.yaml", **arguments)
+
+
+def test_suspects_are_picked_by_the_criteria_of_the_verdict(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__ROCPROF__RETENTION_DAYS", "30")
+    dag = benchmark_dag("night", "b.yaml", regression_args={"of": "kernels", "window": 7})
+    compare, verdict, retention = (
+        dag.get_task(f"rocprof.{id}") for id in ("compare", "verdict", "retention")
+    )
+
+    assert [(task.of, task.window) for task in (compare, verdict)] == [("kernels", 7)] * 2
+    assert retention.window == 7

@@ -39,12 +39,14 @@ def test_the_worst_suspects_are_measured_again_and_decide_the_verdict(run_dag, t
             for task_id, history in ("compare", "gemms"), ("first_night", "absent"):
                 SuspectsOperator(task_id=task_id, results_dir=root / "shards", history=root / history,
                     out=root / "suspects", max_suspects=2, device_count=3, **shared)
+            SuspectsOperator(task_id="of_kernels", results_dir=root / "shards", history=root / "gemms",
+                out=root / "unused", device_count=3, of="kernels", **shared)
             RegressionCheckOperator(task_id="verdict", current=root / "shards", baseline=root / "gemms",
                 rechecks_dir=root / "rechecks", out=root / "verdicts.json", on_regression="warn", **shared)
     """)
 
     assert run.state == "success"
-    assert run.xcom("first_night") == []
+    assert run.xcom("first_night") == run.xcom("of_kernels") == []
     suspects = run.xcom("compare")
     assert (
         [list(read_benchmark(Path(each["shard"])).shapes()) for each in suspects]

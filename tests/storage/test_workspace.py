@@ -8,6 +8,7 @@ import pytest
 from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
+from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.model.plan import Plan
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.runs.shards import fetch_results
@@ -293,3 +294,12 @@ def test_an_error_names_the_stores_file_and_not_its_copy(store, workspace, tmp_p
         read_document(Plan, workspace.fetch(uri))
     assert {location_of(workspace.place(uri)), location_of(workspace.draft(uri))} == {uri}
     assert location_of(damaged) == str(damaged)
+
+
+@pytest.mark.parametrize("text", ["m,n,k\n8,x,8", "BenchmarkProblems: [", "BenchmarkProblems: 3"])
+def test_a_bad_benchmark_goes_by_its_uri(store, workspace, tmp_path, text):
+    (file := tmp_path / "gemms").write_text(text)
+    uri = workspace.publish(file, f"{ROOT}/gemms")
+
+    with pytest.raises(InputError, match=f"^{uri}"):
+        read_benchmark(workspace.fetch(uri))

@@ -24,10 +24,10 @@ from airflow_rocprof.core.ab.timings import (
 )
 from airflow_rocprof.core.ab.whole import Parts, judge_overall, judge_span, of_commands
 from airflow_rocprof.core.judging.causes import what_changed
+from airflow_rocprof.core.judging.describe import describe_shapes
 from airflow_rocprof.core.judging.kernels import of_kernels, replacement_text, replacements
 from airflow_rocprof.core.judging.noise import rounded_ns
-from airflow_rocprof.core.judging.replay import describe_shapes
-from airflow_rocprof.core.judging.whole import name_parts, with_wholes
+from airflow_rocprof.core.judging.whole import name_parts, with_failed_shards, with_wholes
 from airflow_rocprof.core.model.comparisons import AbResult, Pairing
 from airflow_rocprof.core.model.measurements import KernelTime
 from airflow_rocprof.core.model.shard_result import ShardResult
@@ -52,7 +52,7 @@ def _compare_shapes(timings: AbTimings, a: BuildTimings, b: BuildTimings, criter
     verdicts += _unpaired(a, b, verdicts, timings.failed)
     overall = judge_overall(parts, criteria)
     comparison = _result(timings, verdicts, overall, criteria, *_uncompared(verdicts, a))
-    return with_wholes(comparison, overall, None, criteria)
+    return with_failed_shards(with_wholes(comparison, overall, None, criteria), timings.failed_shards)
 
 
 def _compare_kernels(timings: AbTimings, a: BuildTimings, b: BuildTimings, criteria: Criteria) -> AbResult:
@@ -110,7 +110,7 @@ def _result(
     notes = [*reasons, *timings.unlisted]
     notes += [f"Shard {result.name} failed: {result.error}" for result in results if result.error]
     if leaning := sum(entry.verdict == "noisy" and (entry.low or 0) > 0 for entry in verdicts):
-        notes.append(f"Noisy shapes that lean to slower: {leaning}. More rounds would tell.")
+        notes.append(f"Noisy {timings.of} that lean to slower: {leaning}. More rounds would tell.")
     return AbResult(
         verdicts=verdicts,
         paired=Pairing(

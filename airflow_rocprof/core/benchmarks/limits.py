@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, TextIO
 
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 MAX_SIZES = 1_000_000
 TOO_MANY_SIZES = f"the benchmark has more than {MAX_SIZES:,} sizes. Divide it into several."
@@ -36,10 +37,11 @@ def screen_text(content: IO[bytes], path: Path, words: Collection[str]) -> set[s
         last_break = max(block.rfind(b"\n"), block.rfind(b"\r"))
         line_length = line_length + len(block) if last_break < 0 else len(block) - last_break - 1
         if line_length > _LONGEST_LINE:
-            raise InputError(f"{path}: a line is longer than {_LONGEST_LINE // _MIB} MiB.")
+            raise InputError(f"{location_of(path)}: a line is longer than {_LONGEST_LINE // _MIB} MiB.")
         if content.tell() > max(2 * _LONGEST_LINE, _MAX_EXPANSION * size):
             raise InputError(
-                f"{path}: this gzip file expands more than {_MAX_EXPANSION} times. Unpack it first."
+                f"{location_of(path)}: this gzip file expands more than {_MAX_EXPANSION} times. "
+                "Unpack it first."
             )
         text, end = end + block, block[-100:]
         found.update(word for word in words if word.encode() in text)
@@ -49,7 +51,9 @@ def screen_text(content: IO[bytes], path: Path, words: Collection[str]) -> set[s
 def read_whole(file: TextIO, path: Path) -> str:
     """For a format that cannot be read as a stream."""
     if len(text := file.read(_LARGEST_DOCUMENT + 1)) > _LARGEST_DOCUMENT:
-        raise InputError(f"{path} is larger than {_LARGEST_DOCUMENT // _MIB} MiB. Divide it into several.")
+        raise InputError(
+            f"{location_of(path)} is larger than {_LARGEST_DOCUMENT // _MIB} MiB. Divide it into several."
+        )
     return text
 
 
@@ -70,11 +74,13 @@ class ScreenedJson:
         depths = list(itertools.accumulate(array("b", self._brackets(block)), initial=self._depth))
         self._depth = depths[-1]
         if max(depths) > MAX_DEPTH:
-            raise InputError(f"{self._path}: {TOO_DEEP}")
+            raise InputError(f"{location_of(self._path)}: {TOO_DEEP}")
         has_ended = min(depths[1:], default=MAX_DEPTH) <= self._list_depth
         self._event_bytes = 0 if has_ended else self._event_bytes + len(block)
         if self._event_bytes > _LARGEST_EVENT:
-            raise InputError(f"{self._path}: one event or value is larger than {_LARGEST_EVENT // _MIB} MiB.")
+            raise InputError(
+                f"{location_of(self._path)}: one event or value is larger than {_LARGEST_EVENT // _MIB} MiB."
+            )
         return block
 
     def _brackets(self, block: bytes) -> bytes:

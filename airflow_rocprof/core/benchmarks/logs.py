@@ -29,6 +29,7 @@ from airflow_rocprof.core.model.problem_key import format_key, parse_key
 from airflow_rocprof.core.model.subjects import Shape, whole_number
 from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 _SAID_BY_ONE_KIND = (
     *("atomics_allowed", "bias_source", "lde", "stride_e", "splitk", "wgm"),
@@ -113,7 +114,7 @@ def read_log(source: Source) -> GemmList:
             unknown.setdefault(str(error), number)
         except RowError as error:
             raise source.error(error, number) from None
-    path, first_lines = source.path, log.first_lines
+    path, first_lines = location_of(source.path), log.first_lines
     for cause, number in list(unknown.items())[:_MOST_CAUSES]:
         if not first_lines:
             raise source.error(cause, number)

@@ -8,6 +8,7 @@ from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList
 from airflow_rocprof.core.benchmarks.options import ReadOptions
 from airflow_rocprof.core.model.datatypes import type_name
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.options import option_names
 from airflow_rocprof.core.util.terminal import without_colours
 
@@ -40,7 +41,11 @@ class Source:
 
     def error(self, cause: object, line: int = 0) -> InputError:
         line = line or self.line
-        return InputError(f"{self.path}, line {line}: {cause}" if line else f"{self.path}: {cause}")
+        return InputError(
+            f"{location_of(self.path)}, line {line}: {cause}"
+            if line
+            else f"{location_of(self.path)}: {cause}"
+        )
 
     def gemm_list(self, origin: str = "", shard_format: str = "csv") -> GemmList:
         if not (calls := self.tally.calls):

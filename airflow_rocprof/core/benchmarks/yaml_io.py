@@ -9,6 +9,7 @@ import yaml
 
 from airflow_rocprof.core.benchmarks.limits import MAX_DEPTH, NOT_UTF8, STRAY_BYTE, TOO_DEEP
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 Place = tuple[str | int, ...]
 """The keys and indices that lead to a value."""
@@ -43,13 +44,13 @@ def load_yaml(text: str, path: Path) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         began = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f" ({error.context}{began})" if error.context else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}{context}.") from error
+        raise InputError(f"{location_of(path)}{line}: not valid YAML: {error.problem}{context}.") from error
     except yaml.reader.ReaderError as error:
         number = text.encode().count(b"\n", 0, error.position) + 1
-        raise InputError(f"{path}, line {number}: not valid YAML: {error.reason}.") from error
+        raise InputError(f"{location_of(path)}, line {number}: not valid YAML: {error.reason}.") from error
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         # PyYAML lets plain exceptions through for a value that does not fit its type, such as 2025-13-45.
-        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}.") from error
+        raise InputError(f"{location_of(path)}: not valid YAML: {' '.join(str(error).split())}.") from error
 
 
 def dump_yaml(document: Any) -> str:
@@ -111,4 +112,4 @@ def _screen(text: str, path: Path) -> None:
         if deepest > MAX_DEPTH:
             cause = TOO_DEEP
         if cause and event.start_mark:
-            raise InputError(f"{path}, line {event.start_mark.line + 1}: {cause}")
+            raise InputError(f"{location_of(path)}, line {event.start_mark.line + 1}: {cause}")

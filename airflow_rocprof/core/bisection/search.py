@@ -17,7 +17,7 @@ from airflow_rocprof.core.util.terminal import printable
 
 log = logging.getLogger(__name__)
 
-Outcome = Literal["found", "several_steps", "not_reproduced", "not_confirmed"]
+SearchOutcome = Literal["found", "several_steps", "not_reproduced", "not_confirmed"]
 Compare = Callable[[int, int, frozenset[Subject] | None], AbResult]
 """An A/B of two builds on some shapes, or on all. It raises ``UnusableBuildError``."""
 _Slower = Mapping[Subject, float]
@@ -52,7 +52,7 @@ class Slowdown(msgspec.Struct, kw_only=True):
 
 class Bisection(Document, kw_only=True):
     format_version: int = 1
-    outcome: Outcome
+    outcome: SearchOutcome
     last_good: str | None = None
     first_bad: str | None = None
     """Both are those of the first step."""
@@ -91,12 +91,13 @@ class Search:
         self._skipped: dict[int, str] = {}
         self._comparisons = 0
         self._latest: dict[tuple[int, int], AbResult] = {}
+        self._disturbances: list[str] = []
 
     def run(self) -> Bisection:
         first, last, ends = self._compare_ends()
         slower = _slower_shapes(ends)
         steps, notes = self._find_steps(first, last, slower)
-        outcome: Outcome = "several_steps" if notes or steps[1:] else "found"
+        outcome: SearchOutcome = "several_steps" if notes or steps[1:] else "found"
         if not slower:
             outcome = "not_reproduced"
             notes.append(
@@ -112,7 +113,7 @@ class Search:
             steps=steps,
             skipped={self._names[place]: reason for place, reason in sorted(self._skipped.items())},
             comparisons=self._comparisons,
-            notes=list(filter(None, [ends.alert(), *notes])),
+            notes=list(filter(None, [ends.alert(), *notes, *dict.fromkeys(self._disturbances)])),
         )
 
     def _find_steps(self, first: int, last: int, slower: _Slower) -> tuple[list[Slowdown], list[str]]:
@@ -149,7 +150,7 @@ class Search:
         for _ in range(_SEARCHES_PER_STEP):
             good, bad = self._narrow(first, last, slower)
             confirmation = self._try(good, bad, frozenset(slower))
-            if confirmation and (shapes := confirmation.losers()):
+            if confirmation and confirmation.is_proved_slower and (shapes := confirmation.losers()):
                 untested = list(self._names[good + 1 : bad])
                 step = Slowdown(
                     last_good=self._names[good], first_bad=self._names[bad], untested=untested, shapes=shapes
@@ -181,6 +182,11 @@ class Search:
             return None
         self._comparisons += 1
         self._latest[a, b] = comparison
+        if comparison.disturbed:
+            self._disturbances.append(
+                f"Another process used the GPU in an A/B of {self._names[a]} and {self._names[b]}, "
+                "where a slowdown then proves nothing."
+            )
         log.info("%s against %s. %s", self._names[b], self._names[a], comparison.headline())
         return comparison
 

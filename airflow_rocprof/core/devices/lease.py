@@ -8,7 +8,6 @@ import logging
 import os
 import platform
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from airflow_rocprof.core.devices.load import Gauges
 from airflow_rocprof.core.model.device import Device
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.util.errors import Problem, RocprofError, SetupError
+from airflow_rocprof.core.util.grouping import grouped
 
 log = logging.getLogger(__name__)
 
@@ -179,9 +179,8 @@ class _Search:
 
     def _groups(self) -> list[list[Device]]:
         """Devices that can work together, best first."""
-        groups = defaultdict(list)
-        for device in sorted(self._devices, key=self._rank):
-            groups[device.model if self._count > 1 else ""].append(device)
+        best_first = sorted(self._devices, key=self._rank)
+        groups = grouped((device.model if self._count > 1 else "", device) for device in best_first)
         return [group for group in groups.values() if len(group) >= self._count]
 
     def _try_each(

@@ -10,6 +10,7 @@ from airflow_rocprof.core.model.measurements import Measurement, Timing
 from airflow_rocprof.core.model.shard_result import BuildRecord, KernelResources
 from airflow_rocprof.core.model.timings import Series
 from airflow_rocprof.core.runs.run import Run
+from airflow_rocprof.core.util.terminal import some
 
 _RESOURCES = {
     "vgprs": "VGPRs",
@@ -25,7 +26,6 @@ _LONGEST_WHOLE_NAME = 80
 _PARAMETER = re.compile(r"(?<=_)(GSUA|\d?[A-Z][A-Za-z]*?(?=n?\d|_|$))([^_]*(?:_\d+(?=_|$))*)")
 _TILE_AND_SPLIT = {"MT": "tile", "GSU": "split of k", "LSU": "local split of k", "SK": "stream-k"}
 _WHEN_OFF = {"GSU": "1", "LSU": "1", "SK": "0"}  # A name may leave these out.
-_LISTED_PARTS = 6
 _CLOCK_JITTER = 0.02
 
 
@@ -109,7 +109,7 @@ def _name_change(old: str, new: str) -> str:
     if max(len(old), len(new)) <= _LONGEST_WHOLE_NAME:
         return f"{old} -> {new}"
     old_words, new_words = _WORD.findall(old), _WORD.findall(new)
-    return _listed(
+    return some(
         [
             f"{_joined(old_words[i:i_end])} -> {_joined(new_words[j:j_end])}"
             for tag, i, i_end, j, j_end in SequenceMatcher(None, old_words, new_words).get_opcodes()
@@ -134,20 +134,15 @@ def _parameter_change(old: dict[str, str], new: dict[str, str]) -> str:
         for name, was, now in _differences(old, new)
         if name not in _TILE_AND_SPLIT
     ]
-    parts = [", ".join(main) or "with the same tile and split", _listed(changed)]
+    parts = [", ".join(main) or "with the same tile and split", some(changed)]
     for verb, ours, theirs in (("gained", new, old), ("lost", old, new)):
         if only := [name + ours[name] for name in ours if name not in theirs and name not in _TILE_AND_SPLIT]:
-            parts.append(f"its name {verb} {_listed(only)}")
+            parts.append(f"its name {verb} {some(only)}")
     return "; ".join(filter(None, parts))
 
 
 def _parameter(name: str, parameters: dict[str, str]) -> str:
     return name + parameters[name] if name in parameters else "none"
-
-
-def _listed(parts: list[str]) -> str:
-    hidden = len(parts) - _LISTED_PARTS
-    return ", ".join(parts[:_LISTED_PARTS]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def _joined(words: list[str]) -> str:

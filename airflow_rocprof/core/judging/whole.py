@@ -1,8 +1,7 @@
 """What both judges say of the whole: its verdicts, which part of it grew, and which rank is the slowest."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean, median
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from airflow_rocprof.core.model.comparisons import AbResult, NightResult
 from airflow_rocprof.core.model.measurements import KernelTime, Timing
 from airflow_rocprof.core.model.time_use import PART_NAMES, RankTime, slowest_rank
 from airflow_rocprof.core.model.verdicts import Criteria, WholeVerdict, duration_text
+from airflow_rocprof.core.util.grouping import grouped
 
 C = TypeVar("C", NightResult, AbResult)
 
@@ -39,6 +39,14 @@ def with_wholes(
         geomean_change=round(math.expm1(fmean(changes)), 6) if overall and changes else None,
         weighted_change=overall.change if overall and overall.of == "calls" else None,
     )
+
+
+def with_failed_shards(comparison: C, failed_shards: Collection[str]) -> C:
+    """A shard may fail after it has timed all its shapes. That still fails the run."""
+    if comparison.failure or not failed_shards or comparison.counts()["missing"]:
+        return comparison
+    failure = f"Every shape has a time, but {', '.join(sorted(failed_shards))} failed."
+    return replace(comparison, failure=failure)
 
 
 def name_parts(whole: WholeVerdict | None, before: Iterable[Timing], now: Iterable[Timing]) -> None:
@@ -75,10 +83,9 @@ def _of(command: str) -> str:
 
 def _typical_turns(rows: Iterable[Timing]) -> dict[str, Sequence[RankTime]]:
     """For each command, its ranks in the round of median length."""
-    turns = defaultdict(list)
-    for row in rows:
-        if isinstance(row, KernelTime) and row.ranks:
-            turns[row.subject.command].append(row.ranks)
+    turns = grouped(
+        (row.subject.command, row.ranks) for row in rows if isinstance(row, KernelTime) and row.ranks
+    )
     return {
         command: sorted(found, key=lambda ranks: _slowest(ranks).span_ns)[len(found) // 2]
         for command, found in turns.items()

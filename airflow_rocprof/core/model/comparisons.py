@@ -75,16 +75,16 @@ class Comparison(Document, Generic[V], kw_only=True):
     @property
     def outcome(self) -> Outcome:
         """The one rule, for commands, operators, pages and exports."""
-        if self.failure or self.is_objectionable or any(each.verdict == "missing" for each in self.verdicts):
+        if self.failure or self.fails_on_timings or any(each.verdict == "missing" for each in self.verdicts):
             return "failed"
-        return "undecided" if self.doubts() else "passed"
+        return "undecided" if self.undecided_reasons() else "passed"
 
     @property
     def passed(self) -> bool:
         return self.outcome == "passed"
 
     @property
-    def is_objectionable(self) -> bool:
+    def fails_on_timings(self) -> bool:
         """Whether the timings fail the run. Missing shapes and failed shards are not counted here."""
         return self.fails_strictly or self.is_proved_slower
 
@@ -94,7 +94,7 @@ class Comparison(Document, Generic[V], kw_only=True):
 
     @property
     def is_proved_slower(self) -> bool:
-        """A slowdown beside another process proves nothing, and the whole has such times in it."""
+        """If another process used a GPU, only a subject that regressed on an idle one counts."""
         if self.disturbed:
             return any(entry.fails and not entry.disturbed for entry in self.verdicts)
         return self.is_slower
@@ -107,12 +107,12 @@ class Comparison(Document, Generic[V], kw_only=True):
     def fails_strictly(self) -> bool:
         return self.strict and self.lacks_baseline
 
-    def doubts(self) -> list[str]:
+    def undecided_reasons(self) -> list[str]:
         """Why a run that did not fail has not passed either, and what would decide it."""
-        doubts = [f"{why} Measure again on an idle GPU." for why in self.disturbed]
-        if self.lacks_baseline:
-            doubts.append(self._how_to_compare())
-        return doubts
+        return self._disturbances() + ([self._how_to_compare()] if self.lacks_baseline else [])
+
+    def _disturbances(self) -> list[str]:
+        return [f"{why} Measure again on an idle GPU." for why in self.disturbed]
 
     def _how_to_compare(self) -> str:
         raise NotImplementedError
@@ -249,7 +249,11 @@ class Comparison(Document, Generic[V], kw_only=True):
 
     def undecided_text(self) -> str:
         """Empty unless the run is undecided."""
-        return printable_line(f"Undecided. {' '.join(self.doubts())}") if self.outcome == "undecided" else ""
+        return (
+            printable_line(f"Undecided. {' '.join(self.undecided_reasons())}")
+            if self.outcome == "undecided"
+            else ""
+        )
 
     def other_notes(self) -> list[str]:
         """Those that neither the alert nor ``undecided_text`` gives."""
@@ -379,16 +383,16 @@ class AbResult(Comparison[AbVerdict], kw_only=True):
     def builds(self) -> tuple[BuildRecord, BuildRecord]:
         return self.paired.a, self.paired.b
 
-    def doubts(self) -> list[str]:
-        doubts = super().doubts()
+    def undecided_reasons(self) -> list[str]:
+        reasons = super().undecided_reasons()
         # An A/B of an earlier release has no ``overall``, and does not say how its builds were given.
         if self.overall and self.paired.warning() and not self.paired.named_twice:
-            doubts.append("A and B ran the same software. Check the paths in both builds.")
+            reasons.append("A and B ran the same software. Check the paths in both builds.")
         if self.overall and self.overall.needs:
-            doubts.append(
+            reasons.append(
                 f"B may be up to {self.overall.high or 0:.1%} slower overall. It takes {self.overall.needs}."
             )
-        return doubts
+        return reasons
 
     def _how_to_compare(self) -> str:
         return "It takes two or more rounds in which both builds were measured in the same way."
@@ -523,13 +527,14 @@ class TuningResult(AbResult, kw_only=True):
     tuning: Tuning
 
     @property
-    def is_objectionable(self) -> bool:
+    def fails_on_timings(self) -> bool:
         """An entry may slow one shape for the sake of another that shares it, which is no regression."""
         return bool(self.tuning.errors)
 
-    def doubts(self) -> list[str]:
-        """The file holds only entries that were proved."""
-        return []
+    def undecided_reasons(self) -> list[str]:
+        """The file holds only entries that were proved, unless that was beside another process."""
+        return self._disturbances()
 
     def message(self) -> str:
-        return "\n".join([*map(printable_line, self.tuning.errors), self.tuning.summary()])
+        lines = [*map(printable_line, self.tuning.errors), self.undecided_text(), self.tuning.summary()]
+        return "\n".join(filter(None, lines))

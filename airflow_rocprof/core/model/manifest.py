@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from airflow_rocprof.core.model.comparisons import AnyComparison, Comparison
+from airflow_rocprof.core.model.comparisons import AnyComparison, Comparison, Outcome
 from airflow_rocprof.core.model.plan import BenchmarkInfo
 from airflow_rocprof.core.model.shard_result import BuildRecord, MissingShape, ShardResult
 from airflow_rocprof.core.util.documents import Document, convert_stored, read_document
@@ -90,6 +90,13 @@ class Manifest(Document, kw_only=True):
 
     def stored(self) -> object:
         return msgspec.structs.asdict(self) | {"comparison": self.comparison and self.comparison.stored()}
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None if it was not judged. A partial package has failed, whatever its verdicts say."""
+        if not self.comparison:
+            return None
+        return self.comparison.outcome if self.status == "complete" else "failed"
 
     def summary(self) -> str:
         """The status in a few lines, with the first failed shards and missing shapes."""

@@ -1,6 +1,5 @@
 """A subject's time: the one figure that stands for its measurements, wherever it is shown or used."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import groupby
 from statistics import median
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from airflow_rocprof.core.model.measurements import KernelTime, Timing
 from airflow_rocprof.core.model.subjects import Subject
 from airflow_rocprof.core.model.verdicts import SubjectVerdict
+from airflow_rocprof.core.util.grouping import grouped
 
 T = TypeVar("T", bound=Timing)
 
@@ -63,9 +63,7 @@ def typical_timings(rows: Iterable[T]) -> dict[Series, T]:
 
 def pooled(rows: Iterable[KernelTime]) -> list[KernelTime]:
     """Where shards ran the same kernel, all their calls count."""
-    alike = defaultdict(list)
-    for row in rows:
-        alike[series_of(row), row.build, row.round].append(row)
+    alike = grouped(((series_of(row), row.build, row.round), row) for row in rows)
     kernels = []
     for parts in alike.values():
         calls, total_ns = sum(row.call_count for row in parts), sum(row.total_ns for row in parts)

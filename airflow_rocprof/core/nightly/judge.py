@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import median
 
+from airflow_rocprof.core.judging.describe import describe_night
 from airflow_rocprof.core.judging.kernels import of_kernels
-from airflow_rocprof.core.judging.replay import describe_night
-from airflow_rocprof.core.judging.whole import name_parts, with_wholes
+from airflow_rocprof.core.judging.whole import name_parts, with_failed_shards, with_wholes
 from airflow_rocprof.core.model.comparisons import NightResult
 from airflow_rocprof.core.model.measurements import Timing
 from airflow_rocprof.core.model.subjects import Kernel
@@ -101,9 +101,7 @@ def _compare(
     for whole in filter(None, (overall, verdicts.span)) if current.of == "kernels" else ():
         name_parts(whole, _like_the_baseline(whole, current, history), current.rows)
     comparison = with_wholes(_completed(comparison, current, history), overall, verdicts.span, criteria)
-    if current.of == "shapes" and current.failed_shards and not comparison.counts()["missing"]:
-        comparison.failure = f"Every shape has a time, but {', '.join(sorted(current.failed_shards))} failed."
-    return comparison
+    return with_failed_shards(comparison, current.failed_shards)
 
 
 def _like_the_baseline(whole: WholeVerdict, current: Run, history: History) -> Collection[Timing]:

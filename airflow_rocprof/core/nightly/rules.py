@@ -22,7 +22,7 @@ SPIKE_MARGIN = 2
 """A single night must go this many times as far as the history's spikes did."""
 
 _FEWEST_TESTS = 10
-"""A few series, or the whole, get no larger share of an alpha than one of so many."""
+"""The Bonferroni correction divides alpha by at least this, also for a few series or for the whole."""
 _NIGHTS_OF_THE_ANCHOR = 10
 _NIGHTS_TO_ADOPT_A_GAIN = 5
 _OBVIOUS = math.log(1.5)
@@ -136,7 +136,7 @@ class Rules:
         mirrored = _mirrored(changes)
         self.noise = _estimate_noise(past, mirrored, peers)
         threshold = self.margin(ALPHA_OF_ONE_NIGHT / self._tests)
-        # Borrowed noise excuses no large change, unless this series has jumped or others jump both ways.
+        # With few nights the noise is the peers'. Then cap the threshold at 50%, or twice the largest jump.
         jumps = np.fmax.reduce(np.abs(past.steps), axis=1, initial=2 * np.fmax.reduce(mirrored, initial=0))
         is_thin = count_known(past.steps) < NIGHTS_FOR_OWN_NOISE - 1
         threshold = np.where(is_thin, np.minimum(threshold, np.maximum(2 * jumps, _OBVIOUS)), threshold)
@@ -159,7 +159,7 @@ class Rules:
         stands = was_slower & (changes >= np.maximum(least, (past.times[:, -1] - self.level) / 2))
 
         fastest = np.minimum(times, past.times[:, -earlier:].min(axis=1))
-        # An error of a short baseline meets all three nights alike, so it gets less of the alpha.
+        # All three nights share the error of the baseline, so a short baseline gets a smaller alpha.
         alpha = ALPHA_OF_THREE_NIGHTS / self._tests * np.clip(self.nights, 1, DEFAULT_WINDOW) / DEFAULT_WINDOW
         critical = self.noise.critical_value(alpha, NIGHTS_IN_A_ROW)
         earlier_level = past.level(without_last=earlier)

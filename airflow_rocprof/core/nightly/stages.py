@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -27,6 +26,7 @@ from airflow_rocprof.core.runs.history import fetch_history
 from airflow_rocprof.core.runs.run import Run, open_rechecks, open_run
 from airflow_rocprof.core.runs.shards import StoredPlan
 from airflow_rocprof.core.util.files import staged
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.locations import Inputs, Location, join
 from airflow_rocprof.core.util.store import LOCAL, Store
 
@@ -133,9 +133,7 @@ def _write_rechecks(
     suspects: Sequence[NightVerdict], run: Run, plan: StoredPlan, out: Path, device_count: int
 ) -> dict[str, Device]:
     """Cut benchmarks from the suspects' shards. Returns each file with the device of its first times."""
-    by_shard = defaultdict(list)
-    for entry in suspects:
-        by_shard[run.timings[series_of(entry)].shard].append(entry.subject)
+    by_shard = grouped((run.timings[series_of(entry)].shard, entry.subject) for entry in suspects)
     prefix = "recheck_"
     while any(name.startswith(prefix) for name in plan.shards):
         prefix += "_"

@@ -37,6 +37,7 @@ from airflow_rocprof.core.report.reproducer import reproducer
 from airflow_rocprof.core.rocpd.sources import read_sources
 from airflow_rocprof.core.util.errors import InputError, RocprofError
 from airflow_rocprof.core.util.files import exclusive, recover, scratch_folder, staged
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.options import LABELS, Form, option
 
 MOST_DATABASES = 8
@@ -124,7 +125,9 @@ def build_package(
             with staged(out, replace=replace) as draft:
                 _write(draft, out, contents, newer, options)
         except OSError as error:
-            raise RocprofError(f"Cannot write {out}: {error}. The inputs are as they were.") from error
+            raise RocprofError(
+                f"Cannot write {location_of(out)}: {error}. The inputs are as they were."
+            ) from error
         publish(out)
         moving.remove_sources(moved)
     return out, manifest

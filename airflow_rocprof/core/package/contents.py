@@ -49,7 +49,7 @@ _WRITTEN_ANEW = (INDEX_FILE, MANIFEST_FILE, MEASUREMENTS_FILE, KERNELS_FILE, REP
 
 
 @dataclass
-class Shard:
+class ShardContents:
     record: ShardRecord
     files: dict[str, Path] = field(default_factory=dict)
     """What to copy, by its path in the shard's folder."""
@@ -58,7 +58,7 @@ class Shard:
     missing: list[MissingShape] = field(default_factory=list)
 
 
-def _read_shard(folder: Path, *, recheck: bool = False) -> Shard:
+def _read_shard(folder: Path, *, recheck: bool = False) -> ShardContents:
     result = read_document(ShardResult, folder / RESULT_FILE)
     record = ShardRecord(name=result.name, result=result, recheck=recheck)
     shard = _with_files(record, folder, result.missing)
@@ -66,13 +66,13 @@ def _read_shard(folder: Path, *, recheck: bool = False) -> Shard:
     return shard
 
 
-def salvage_shard(folder: Path, *, databases: bool, recheck: bool = False) -> Shard:
+def salvage_shard(folder: Path, *, databases: bool, recheck: bool = False) -> ShardContents:
     """Read a result. Damage costs only this shard, which then counts as failed."""
     try:
         shard = _read_shard(folder, recheck=recheck)
     except InputError as error:
         log.warning("Shard %s counts as failed: %s", folder.name, error)
-        return Shard(ShardRecord(name=folder.name, recheck=recheck), files_of_result(folder))
+        return ShardContents(ShardRecord(name=folder.name, recheck=recheck), files_of_result(folder))
     shard.databases = [path for path in shard.databases if databases and _is_sound(path, shard.record)]
     return shard
 
@@ -87,7 +87,7 @@ def _is_sound(database: Path, record: ShardRecord) -> bool:
     return True
 
 
-def _shards_of_package(package: Path, manifest: Manifest) -> list[Shard]:
+def _shards_of_package(package: Path, manifest: Manifest) -> list[ShardContents]:
     shards = []
     for record in manifest.shards:
         missing = [entry for entry in manifest.missing if entry.shard == record.name]
@@ -98,13 +98,13 @@ def _shards_of_package(package: Path, manifest: Manifest) -> list[Shard]:
     return shards
 
 
-def _with_files(record: ShardRecord, folder: Path, missing: list[MissingShape]) -> Shard:
+def _with_files(record: ShardRecord, folder: Path, missing: list[MissingShape]) -> ShardContents:
     if record.name in ("", ".", "..") or "/" in record.name:
         raise InputError(f"{location_of(folder)}: {record.name!r} cannot be a shard's name.")
     if record.recheck or not record.result:
-        return Shard(record, files_of_result(folder), missing=[] if record.recheck else missing)
+        return ShardContents(record, files_of_result(folder), missing=[] if record.recheck else missing)
     measurements = read_measurements(folder / MEASUREMENTS_FILE)
-    return Shard(record, files_of_result(folder), measurements=measurements, missing=missing)
+    return ShardContents(record, files_of_result(folder), measurements=measurements, missing=missing)
 
 
 def _unused_name(name: str, taken: Container[str]) -> str:
@@ -112,9 +112,9 @@ def _unused_name(name: str, taken: Container[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def _roster(shards: Iterable[Shard]) -> list[Shard]:
+def _distinct_shards(shards: Iterable[ShardContents]) -> list[ShardContents]:
     """Each result once, under a name of its own."""
-    by_folder: dict[str, Shard] = {}
+    by_folder: dict[str, ShardContents] = {}
     seen = set()
     for shard in shards:
         record, result = shard.record, shard.record.result
@@ -130,17 +130,17 @@ def _roster(shards: Iterable[Shard]) -> list[Shard]:
     return list(by_folder.values())
 
 
-def _apply_plan(shards: Sequence[Shard], plan: StoredPlan, plan_dir: Path) -> list[Shard]:
+def _apply_plan(shards: Sequence[ShardContents], plan: StoredPlan, plan_dir: Path) -> list[ShardContents]:
     """The planned shards in their order, each with the shapes that it did not measure, then the others."""
     others = {shard.record.folder: shard for shard in shards}
     planned = []
     for entry in plan.shards.values():
-        absent = Shard(ShardRecord(name=entry.name))
+        absent = ShardContents(ShardRecord(name=entry.name))
         shard = others.pop(absent.record.folder, absent)
         if shard.record.result and plan.is_stale(shard.record.result):
             raise InputError(
-                f"An input holds a result of another split's shard {entry.name}, not of {plan_dir}'s. "
-                "Give the plan that it was made from, or none."
+                f"An input holds a result of another split's shard {entry.name}, "
+                f"not of {location_of(plan_dir)}'s. Give the plan that it was made from, or none."
             )
         shard.record.estimated_seconds = entry.estimated_seconds
         shard.missing = plan.missing_from(shard.record, shard.measurements, shard.missing)
@@ -152,7 +152,7 @@ def _apply_plan(shards: Sequence[Shard], plan: StoredPlan, plan_dir: Path) -> li
 class Contents:
     manifest: Manifest
     databases: list[Path]
-    shards: list[Shard]
+    shards: list[ShardContents]
     files: dict[str, Path] = field(default_factory=dict)
     """What to copy besides the shards' files, by its path in the package."""
 
@@ -192,7 +192,7 @@ class Contents:
 def gather(
     manifest: Manifest,
     found: FoundInputs,
-    further: Sequence[Shard],
+    further: Sequence[ShardContents],
     plan_dir: Path | None,
     settings: Settings,
 ) -> Contents:
@@ -206,7 +206,7 @@ def gather(
     shards = [*map(_read_shard, found.shard_results), *further]
     inherited = [shard for entry in manifests.items() for shard in _shards_of_package(*entry)]
     databases = [*found.databases, *(database for shard in further for database in shard.databases)]
-    contents = Contents(manifest, databases, _roster([*shards, *inherited]))
+    contents = Contents(manifest, databases, _distinct_shards([*shards, *inherited]))
     taken = {file for shard in inherited for file in shard.files.values()}
     _inherit(contents, manifests, taken, alone=not shards and not plan_dir)
     if plan_dir:
@@ -264,6 +264,6 @@ def _add_plan(contents: Contents, plan_dir: Path) -> None:
         contents.files[f"{PLAN_FOLDER}/{Path(name).name}"] = plan_dir / name
 
 
-def _place(shard: Shard, name: str) -> str:
+def _place(shard: ShardContents, name: str) -> str:
     gathered = not shard.record.recheck and tensile.gathered_name(shard.record.name, name, shard.files)
     return gathered or f"{shard.record.folder}/{name}"

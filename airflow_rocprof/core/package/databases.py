@@ -14,19 +14,19 @@ from airflow_rocprof.core.rocpd.facts import check_database
 from airflow_rocprof.core.rocpd.layout import PROCESSES
 from airflow_rocprof.core.rocpd.merge import is_untouched, mark, output_paths
 from airflow_rocprof.core.rocpd.scrub import scrubbed_processes
-from airflow_rocprof.core.rocpd.sources import MAX_PARTITIONS, Source, by_version, read_sources
+from airflow_rocprof.core.rocpd.sources import MAX_PARTITIONS, DatabaseSource, by_version, read_sources
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
 
 log = logging.getLogger(__name__)
 
-Batch = list[Source]
+Batch = list[DatabaseSource]
 
 _NAME = "merged.db"
 
 
-def plan_batches(sources: Sequence[Source], limit: int) -> list[Batch]:
+def plan_batches(sources: Sequence[DatabaseSource], limit: int) -> list[Batch]:
     """At most ``limit`` batches of similar size, unless schema versions or the partition cap need more."""
     groups = list(by_version(sources).values())
     counts = [math.ceil(_partitions(group) / MAX_PARTITIONS) for group in groups]
@@ -39,7 +39,7 @@ def plan_batches(sources: Sequence[Source], limit: int) -> list[Batch]:
     return [batch for group, count in zip(groups, counts, strict=True) for batch in _balance(group, count)]
 
 
-def _balance(sources: Sequence[Source], count: int) -> list[Batch]:
+def _balance(sources: Sequence[DatabaseSource], count: int) -> list[Batch]:
     """Largest first, each into the lightest batch with room. A file is divided only if it fits in none."""
     batches: list[Batch] = [[] for _ in range(count)]
     sizes, rooms = [0] * count, [MAX_PARTITIONS] * count
@@ -57,16 +57,16 @@ def _balance(sources: Sequence[Source], count: int) -> list[Batch]:
     return [sorted(batch, key=lambda source: order[source.path]) for batch in batches]
 
 
-def _partitions(sources: Sequence[Source]) -> int:
+def _partitions(sources: Sequence[DatabaseSource]) -> int:
     return sum(len(source.partitions) for source in sources)
 
 
-def _size(sources: Sequence[Source]) -> int:
+def _size(sources: Sequence[DatabaseSource]) -> int:
     return sum(source.size for source in sources)
 
 
 def add_databases(
-    sources: Sequence[Source], package: Path, scratch: Path, *, limit: int, keep: Sequence[str] | None
+    sources: Sequence[DatabaseSource], package: Path, scratch: Path, *, limit: int, keep: Sequence[str] | None
 ) -> dict[str, Path]:
     """Write the databases, and return them by name. ``keep`` extends the allow-list, and None keeps all."""
     _warn_of_versions(sources)
@@ -109,7 +109,7 @@ def list_databases(files: Sequence[Path], out: Path, scratch: Path) -> dict[str,
     return listed
 
 
-def _warn_of_versions(sources: Sequence[Source]) -> None:
+def _warn_of_versions(sources: Sequence[DatabaseSource]) -> None:
     if len(versions := by_version(sources)) > 1:
         log.warning(
             "Warning: the inputs have the schema versions %s, which cannot share a database. "
@@ -118,7 +118,7 @@ def _warn_of_versions(sources: Sequence[Source]) -> None:
         )
 
 
-def _check_pages(source: Source) -> None:
+def _check_pages(source: DatabaseSource) -> None:
     """The full check takes as long as a rebuild, so a file that we have just built gets a lighter one."""
     if not is_untouched(source.settled):
         check_database(source.path)
@@ -130,7 +130,7 @@ def _check_pages(source: Source) -> None:
                 connection.execute(f"SELECT count(*) FROM {partition.table(base)} NOT INDEXED").fetchone()
 
 
-def _is_whole(source: Source) -> bool:
+def _is_whole(source: DatabaseSource) -> bool:
     return source.size == source.settled.stat().st_size
 
 
@@ -143,7 +143,7 @@ def _is_ready(batch: Batch, keep: Sequence[str] | None) -> bool:
     return keep is None or (is_untouched(source.settled) and _has_only_allowed(source, keep))
 
 
-def _has_only_allowed(source: Source, keep: Sequence[str]) -> bool:
+def _has_only_allowed(source: DatabaseSource, keep: Sequence[str]) -> bool:
     with source.connect() as connection:
         tables = (PROCESSES + partition.uuid for partition in source.partitions)
         return not any(any(scrubbed_processes(connection, table, keep).values()) for table in tables)

@@ -8,10 +8,12 @@ Moves and swaps then improve each (``_even_out``), and the best one wins.
 import bisect
 import heapq
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from airflow_rocprof.core.util.grouping import grouped
 
 _WORTH_A_CUT = 0.001
 """Setting a group up in one more bin must save this share of the time."""
@@ -136,9 +138,7 @@ def _jobs(bin: Bin) -> list[int]:
 
 def _bundle(jobs: Sequence[Job], singles: Sequence[Item]) -> list[Item]:
     """One item for each subject."""
-    by_subject: dict[Hashable, list[Item]] = defaultdict(list)
-    for job, single in zip(jobs, singles, strict=True):
-        by_subject[job.subject].append(single)
+    by_subject = grouped((job.subject, single) for job, single in zip(jobs, singles, strict=True))
     return [items[0] if len(items) == 1 else _joined(items) for items in by_subject.values()]
 
 
@@ -280,9 +280,7 @@ def _find_blocks(items: Sequence[Item], setups: Sequence[float]) -> list[Block]:
     for first, *others in dict.fromkeys(item.groups for item in items):
         for other in others:
             leaders[leader(other)] = leader(first)
-    members: dict[int, list[Item]] = defaultdict(list)
-    for item in sorted(items, reverse=True):
-        members[leader(item.groups[0])].append(item)
+    members = grouped((leader(item.groups[0]), item) for item in sorted(items, reverse=True))
     blocks = []
     for of_block in members.values():
         groups = sorted({group for item in of_block for group in item.groups})

@@ -16,7 +16,9 @@ from airflow_rocprof.core.process.tools import Tools
 from airflow_rocprof.core.profilers.rocprof_compute import Installed, require
 from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
 from airflow_rocprof.core.util.files import scratch_folder, staged
+from airflow_rocprof.core.util.locations import Location, join, location_of
 from airflow_rocprof.core.util.options import Words, as_words
+from airflow_rocprof.core.util.store import LOCAL, Store
 
 _OUTPUTS = {"txt": "analysis.txt", "csv": "analysis", "db": "analysis.db"}
 _OLD_FLAGS = {"txt": "--output", "csv": "--save-dfs"}
@@ -48,10 +50,15 @@ class MongoTarget:
 
 
 def analyze(
-    source: Path, out: Path, analysis: Analysis, settings: Settings, import_to: MongoTarget | None = None
-) -> list[Path]:
+    source: Location,
+    out: Location,
+    analysis: Analysis,
+    settings: Settings,
+    import_to: MongoTarget | None = None,
+    store: Store = LOCAL,
+) -> list[str]:
     """Analyse each workload folder in ``source``, and return the outputs, which lie in the folder ``out``."""
-    workloads = sorted(marker.parent for marker in source.rglob("sysinfo.csv"))
+    workloads = sorted(marker.parent for marker in store.fetch(source).rglob("sysinfo.csv"))
     if not workloads:
         raise InputError(f"{source} holds no workload folder of rocprof-compute: none has a sysinfo.csv.")
     tools = Tools.of(settings)
@@ -67,11 +74,14 @@ def analyze(
             run_logged("rocprof-compute", argv, cwd=scratch, env=tools.environment)
             result = scratch / _OUTPUTS[analysis.output_format]
             if _is_empty(result):
-                raise RocprofError(f"rocprof-compute left no analysis of {workload}. See its output above.")
+                raise RocprofError(
+                    f"rocprof-compute left no analysis of {location_of(workload)}. See its output above."
+                )
             stem = f"analysis_{number:03}" if len(workloads) > 1 else "analysis"
-            outputs.append(out / f"{stem}{result.suffix}")
-            with staged(outputs[-1]) as draft:
+            location = join(out, f"{stem}{result.suffix}")
+            with staged(target := store.draft(location)) as draft:
                 shutil.move(result, draft)
+            outputs.append(store.publish(target, location))
     if import_to:  # Last, because an import that is repeated stores its rows again.
         for workload in workloads:
             with scratch_folder(settings.scratch_root) as scratch:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from airflow_rocprof.core.model.comparisons import AbResult, NightResult, TuningResult
-from airflow_rocprof.core.model.manifest import Manifest, TaskFailure, builds_of
+from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest, TaskFailure, builds_of, read_manifest
 from airflow_rocprof.core.model.measurements import KernelTime, Measurement, Timing
 from airflow_rocprof.core.model.shard_result import BuildRecord, KernelResources, ShardResult
 from airflow_rocprof.core.model.timings import pooled, typical_timings
@@ -34,7 +34,9 @@ from airflow_rocprof.core.rocpd.summary import summarize
 from airflow_rocprof.core.runs.layout import time_in_name
 from airflow_rocprof.core.runs.run import read_package
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.files import staged
 from airflow_rocprof.core.util.grouping import grouped
+from airflow_rocprof.core.util.store import LOCAL
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,23 @@ class KernelTotals(NamedTuple):
     fastest_ns: int
     slowest_ns: int
     deviation_ns: float
+
+
+def write_report(package: Path, out: Path) -> None:
+    """Write the page of a finished package, outside it."""
+    if not package.exists():
+        raise InputError(f"{package} does not exist.")
+    if not (package / MANIFEST_FILE).is_file():
+        raise InputError(f"{package} has no {MANIFEST_FILE}. Make a package of it first, with 'package'.")
+    manifest = read_manifest(package)
+    inputs = [package, *(package / name for name in manifest.databases)]
+    if any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise InputError(f"Writing {out} would change the package. Choose a file outside it.")
+    if (start := LOCAL.read_start(out, 100)) and not start.lstrip().startswith(b"<"):
+        raise InputError(f"{out} exists and is no page, so it is never replaced. Choose another name.")
+    page = render_report(package, manifest)
+    with staged(out) as draft:
+        draft.write_text(page, encoding="utf-8")
 
 
 def render_report(package_folder: Path, manifest: Manifest, *, name: str = "") -> str:
@@ -183,7 +202,7 @@ def _rows_of_b(comparison: AbResult, rows: Sequence[Timing]) -> list[Timing]:
 
 def _answer(manifest: Manifest, name: str) -> dict[str, Any]:
     match manifest.comparison:
-        case TuningResult(tuning=tuning):
+        case TuningResult() as tuning:
             return {"two_builds": tuning_section(tuning, name)}
         case AbResult() as ab:
             return {"two_builds": ab_section(ab, manifest)}

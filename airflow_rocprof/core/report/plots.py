@@ -20,7 +20,7 @@ from airflow_rocprof.core.ranking.rank import RankedShape
 from airflow_rocprof.core.ranking.roofline import Peaks
 from airflow_rocprof.core.report import text
 from airflow_rocprof.core.report.timeline import Bar, Timeline
-from airflow_rocprof.core.util.terminal import count_of, printable, printable_line
+from airflow_rocprof.core.util.terminal import count_of, printable, printable_line, some
 
 # matplotlib knows no CSS variables, so it draws in placeholders for those of report.css.
 _VARIABLES = ("text", "muted", "line", "track", "accent", "bad", "good", "warn")
@@ -163,7 +163,7 @@ def timeline_plot(timeline: Timeline) -> Markup:
                 color=COLOURS["muted"],
             )
         if timeline.lost:
-            names = printable(text.some([record.name for record in timeline.lost]))
+            names = printable(some([record.name for record in timeline.lost]))
             axes.text(
                 0, len(lanes) - 0.1, f"No result: {names}", va="center", color=COLOURS["bad"], clip_on=True
             )

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from markupsafe import Markup
 
-from airflow_rocprof.core.model.comparisons import AbResult, NightResult, Pairing, Tuning
+from airflow_rocprof.core.model.comparisons import AbResult, NightResult, Pairing, TuningResult
 from airflow_rocprof.core.model.manifest import Manifest
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.subjects import Subject
@@ -115,7 +115,7 @@ def _plots(entries: Sequence[NightVerdict]) -> list[Markup | None]:
     return history_plots(entries)
 
 
-class Axis(NamedTuple):
+class ChangeAxis(NamedTuple):
     """The range of changes that an A/B's plot shows."""
 
     left: float
@@ -156,7 +156,7 @@ def ab_section(comparison: AbResult, manifest: Manifest) -> Markup:
         plotted=plotted,
         names=short_subjects((entry.subject for entry in plotted), _NAME_WIDTH),
         band=band,
-        axis=Axis.around(plotted, band),
+        axis=ChangeAxis.around(plotted, band),
         unplotted=len(judged) - len(plotted),
         changed=changed[:_LISTED_CHANGES],
         unlisted=len(changed[_LISTED_CHANGES:]),
@@ -171,7 +171,7 @@ def _tone(comparison: AbResult, manifest: Manifest) -> str:
     if comparison.outcome == "failed":
         return "bad"
     doubtful = (
-        comparison.doubts()
+        comparison.undecided_reasons()
         or comparison.alert()
         or comparison.counts()["noisy"]
         or manifest.status == "partial"
@@ -201,9 +201,11 @@ def _described(build: BuildRecord) -> dict[tuple[str, str], str]:
     return {(kind, name): value for kind, values in kinds.items() for name, value in values.items()}
 
 
-def tuning_section(tuning: Tuning, package_name: str) -> Markup:
+def tuning_section(comparison: TuningResult, package_name: str) -> Markup:
+    tuning = comparison.tuning
     return render(
         "tuning.html",
+        undecided=comparison.undecided_text(),
         tuning=tuning,
         commands=TUNERS[tuning.tuner].deploy_commands(f"{package_name}/{tuning.file}"),
         advice=TUNERS[tuning.tuner].deploy_advice(tuning),

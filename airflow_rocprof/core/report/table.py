@@ -23,11 +23,11 @@ from airflow_rocprof.core.util.terminal import printable
 
 _ORDER = ("regressed", "missing", "improved", "noisy", "new", "vanished", "unchanged", "")
 
-Kind = Literal["word", "name", "whole", "amount", "bar", "percent", "change"]
+ColumnKind = Literal["word", "name", "whole", "amount", "bar", "percent", "change"]
 
 
 @dataclass(frozen=True)
-class Row:
+class SubjectRow:
     subject: Subject
     ranked: Ranked | None = None
     judged: SubjectVerdict | None = None
@@ -76,7 +76,7 @@ class Row:
         return isinstance(self.timing, Measurement) and self.timing.validated
 
 
-def subject_rows(ranking: Ranking, manifest: Manifest, measurements: Iterable[Timing]) -> list[Row]:
+def subject_rows(ranking: Ranking, manifest: Manifest, measurements: Iterable[Timing]) -> list[SubjectRow]:
     """A row per shape, device model and method, and one per missing shape. The worst come first."""
     shards = grouped((missing.shape, missing.shard) for missing in manifest.missing)
     missed_by: dict[Subject, str] = {shape: ", ".join(names) for shape, names in shards.items()}
@@ -85,7 +85,7 @@ def subject_rows(ranking: Ranking, manifest: Manifest, measurements: Iterable[Ti
     verdicts = {series_of(entry): entry for entry in entries}
     times = repeated_times(measurements)
     rows = [
-        Row(
+        SubjectRow(
             series.subject,
             ranked.get(series),
             verdicts.get(series),
@@ -95,12 +95,13 @@ def subject_rows(ranking: Ranking, manifest: Manifest, measurements: Iterable[Ti
         for series in ranked | verdicts
     ]
     rows += [
-        Row(shape, missed_by=missed_by[shape]) for shape in missed_by.keys() - {row.subject for row in rows}
+        SubjectRow(shape, missed_by=missed_by[shape])
+        for shape in missed_by.keys() - {row.subject for row in rows}
     ]
     return sorted(rows, key=_rank)
 
 
-def _rank(row: Row) -> tuple[int, bool, float, Subject, str]:
+def _rank(row: SubjectRow) -> tuple[int, bool, float, Subject, str]:
     change = row.judged.change if row.judged and row.verdict != "unchanged" else None
     device = row.timing.device_model if row.timing else ""
     return _ORDER.index(row.verdict), is_standing(row.judged), -abs(change or 0), row.subject, device
@@ -120,7 +121,7 @@ class Column(msgspec.Struct, omit_defaults=True):
     key: str
     """What the filter calls it."""
     label: str
-    kind: Kind
+    kind: ColumnKind
     values: Sequence[float | None]
     """One per row. In a column of text, indexes into ``texts``: kernel names are long, and repeat."""
     texts: list[str] | None = None
@@ -131,13 +132,13 @@ class Column(msgspec.Struct, omit_defaults=True):
     """In the column of types, the name for each spelling that the filter takes."""
 
 
-def columns_of(comparison: AnyComparison | None, rows: Sequence[Row]) -> list[Column]:
+def columns_of(comparison: AnyComparison | None, rows: Sequence[SubjectRow]) -> list[Column]:
     if isinstance(comparison, TuningResult):
         return _tuning_columns(rows)
     return _ab_columns(rows) if isinstance(comparison, AbResult) else night_columns(rows)
 
 
-def night_columns(rows: Sequence[Row]) -> list[Column]:
+def night_columns(rows: Sequence[SubjectRow]) -> list[Column]:
     """The columns that have something to show. Those that a narrow screen should have come first."""
     return _filled(
         *_verdict_columns(rows),
@@ -152,7 +153,7 @@ def night_columns(rows: Sequence[Row]) -> list[Column]:
     )
 
 
-def _ab_columns(rows: Sequence[Row]) -> list[Column]:
+def _ab_columns(rows: Sequence[SubjectRow]) -> list[Column]:
     """The same for an A/B, whose rows have the timings of build B."""
     return _filled(
         *_verdict_columns(rows),
@@ -169,7 +170,7 @@ def _ab_columns(rows: Sequence[Row]) -> list[Column]:
     )
 
 
-def _tuning_columns(rows: Sequence[Row]) -> list[Column]:
+def _tuning_columns(rows: Sequence[SubjectRow]) -> list[Column]:
     """Each shape as it runs with the file. Only one with an entry has a verdict."""
     before = [row.judged.baseline_ns if row.judged else row.ns for row in rows]
     return _filled(
@@ -204,11 +205,11 @@ def _filled(*columns: Column) -> list[Column]:
     ]
 
 
-def _of_verdicts(rows: Sequence[Row], field: str) -> list[Any]:
+def _of_verdicts(rows: Sequence[SubjectRow], field: str) -> list[Any]:
     return [getattr(row.judged, field) if row.judged else None for row in rows]
 
 
-def _verdict_columns(rows: Sequence[Row]) -> Iterator[Column]:
+def _verdict_columns(rows: Sequence[SubjectRow]) -> Iterator[Column]:
     yield _texts("verdict", "Verdict", "word", [row.verdict for row in rows])
     yield _figures("change", "Change", "change", _of_verdicts(rows, "change"), 100)
 
@@ -228,7 +229,7 @@ def _subject_columns(subjects: Sequence[Subject]) -> Iterator[Column]:
     yield _texts("problem", "Problem", "name", [shape.long_part for shape in shapes])
 
 
-def _timing_columns(rows: Sequence[Row]) -> Iterator[Column]:
+def _timing_columns(rows: Sequence[SubjectRow]) -> Iterator[Column]:
     rates = [row.flops_per_ns for row in rows]
     largest = max((rate or 0 for rate in rates), default=0)
     key, label, scale = ("tflops", "TFLOP/s", 1e-3) if largest >= 1e3 else ("gflops", "GFLOP/s", 1.0)
@@ -246,13 +247,13 @@ def _timing_columns(rows: Sequence[Row]) -> Iterator[Column]:
         yield _texts("validated", "Validated", "word", validated)
 
 
-def _baseline_columns(rows: Sequence[Row]) -> Iterator[Column]:
+def _baseline_columns(rows: Sequence[SubjectRow]) -> Iterator[Column]:
     yield _figures("noise", "Noise", "percent", _of_verdicts(rows, "noise"), 100)
     for key, label in (("nights", "Nights"), ("slow_nights", "Slow nights")):
         yield Column(key, label, "whole", [count or None for count in _of_verdicts(rows, key)])
 
 
-def _origin_columns(rows: Sequence[Row]) -> Iterator[Column]:
+def _origin_columns(rows: Sequence[SubjectRow]) -> Iterator[Column]:
     def of_timing(field: str) -> list[str]:
         return [getattr(row.timing or row.judged, field, "") for row in rows]
 
@@ -267,7 +268,7 @@ def _origin_columns(rows: Sequence[Row]) -> Iterator[Column]:
         yield _texts("kernel", "Kernel", "name", of_timing("kernel"))
 
 
-def _ranking_columns(rows: Sequence[Row]) -> Iterator[Column]:
+def _ranking_columns(rows: Sequence[SubjectRow]) -> Iterator[Column]:
     def of_ranking(field: str) -> list[Any]:
         return [getattr(row.ranked, field, None) for row in rows]
 
@@ -281,7 +282,7 @@ def _vary(values: list[str]) -> bool:
     return len(set(filter(None, values))) > 1
 
 
-def _texts(key: str, label: str, kind: Kind, values: list[str]) -> Column:
+def _texts(key: str, label: str, kind: ColumnKind, values: list[str]) -> Column:
     indexes = {value: index for index, value in enumerate(dict.fromkeys(values))}
     texts = list(map(printable, indexes))
     column = Column(key, label, kind, [indexes[value] for value in values], texts)
@@ -295,6 +296,6 @@ def _times(key: str, label: str, ns: Sequence[float | None]) -> Column:
     return _figures(key, f"{label} (\N{MICRO SIGN}s)", "amount", ns, 1e-3)
 
 
-def _figures(key: str, label: str, kind: Kind, values: Sequence[float | None], scale: float) -> Column:
+def _figures(key: str, label: str, kind: ColumnKind, values: Sequence[float | None], scale: float) -> Column:
     rounded = [None if value is None else float(f"{value * scale:.6g}") for value in values]
     return Column(key, label, kind, rounded)

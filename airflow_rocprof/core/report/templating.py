@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from airflow_rocprof.core.model.shard_result import LOG_FILE
 from airflow_rocprof.core.report import text
-from airflow_rocprof.core.util.terminal import count_of, printable
+from airflow_rocprof.core.util.terminal import count_of, printable, some
 
 
 def render(template: str, /, **values: object) -> Markup:
@@ -37,7 +37,7 @@ def _templates() -> Environment:
         "percent": text.percent,
         "seconds": text.seconds,
         "shell_words": shlex.join,
-        "some": text.some,
+        "some": some,
     }
     templates.globals |= {"log_file": LOG_FILE, "short_names": text.short_names}
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

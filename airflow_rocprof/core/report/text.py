@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import accumulate, pairwise, zip_longest
 
@@ -10,8 +10,6 @@ from airflow_rocprof.core.model.subjects import Subject
 from airflow_rocprof.core.model.verdicts import duration_text
 
 NOTHING = "\N{EN DASH}"
-
-_LISTED_VALUES = 6
 
 _WORD = re.compile(r"[\W_]{0,2}[^\W_]{1,16}|.", re.DOTALL)
 # Tensile's macro tile, Composable Kernel's block tile, and any other.
@@ -46,11 +44,6 @@ def number(value: int | None) -> str:
 
 def moment(when: datetime) -> str:
     return f"{when.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def some(values: Sequence[str]) -> str:
-    listed, rest = ", ".join(values[:_LISTED_VALUES]), len(values) - _LISTED_VALUES
-    return f"{listed} and {rest:,} more" if rest > 0 else listed
 
 
 def short_names(names: Iterable[str], width: int = 44) -> dict[str, str]:

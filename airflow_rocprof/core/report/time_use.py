@@ -16,7 +16,7 @@ _MOST_ROWS = 64
 _HEIGHT = 20
 
 
-class Row(NamedTuple):
+class RankRow(NamedTuple):
     activity: Activity
     view_box: str
     """Ranks that ran side by side share an axis of time."""
@@ -56,10 +56,10 @@ def _windows(activities: Iterable[Activity]) -> dict[Activity, tuple[int, int]]:
     }
 
 
-def _row(activity: Activity, start: int, end: int) -> Row:
+def _row(activity: Activity, start: int, end: int) -> RankRow:
     step = activity.time.span_ns / STEPS
     layers = zip(KINDS[::-1], activity.overview[::-1].tolist(), strict=True)
-    return Row(
+    return RankRow(
         activity,
         f"{(start - activity.start) / step:.2f} 0 {(end - start) / step:.2f} {_HEIGHT}",
         {kind: _outline(shares) for kind, shares in layers if activity.time.parts[kind]},

@@ -12,9 +12,10 @@ from typing import Any
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.layout import PROCESSES, is_optiqs
 from airflow_rocprof.core.rocpd.scrub import scrubbed_processes
-from airflow_rocprof.core.rocpd.sources import Source
+from airflow_rocprof.core.rocpd.sources import DatabaseSource
 from airflow_rocprof.core.rocpd.sqlite import quote
 from airflow_rocprof.core.util.errors import RocprofError
+from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import Advance
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,10 @@ _Statements = list[tuple[str, str, str]]
 
 
 def merge_sources(
-    sources: Sequence[Source], target: Path, keep: Sequence[str] | None, advance: Advance = lambda size: None
+    sources: Sequence[DatabaseSource],
+    target: Path,
+    keep: Sequence[str] | None,
+    advance: Advance = lambda size: None,
 ) -> dict[str, int]:
     """Write the new local file ``target``, and return the checked number of rows in each of its tables.
 
@@ -44,7 +48,7 @@ def merge_sources(
     return merger.row_counts
 
 
-def _page_size(sources: Sequence[Source]) -> int:
+def _page_size(sources: Sequence[DatabaseSource]) -> int:
     """Large pages halve the time of a copy, but even an empty table takes one. Allow that a few percent."""
     tables = sum(len(partition.tables) for source in sources for partition in source.partitions)
     affordable = sum(source.size for source in sources) / (20 * tables)
@@ -67,7 +71,7 @@ class _Merger:
         self.bases: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
         self.views: dict[str, str] = {}
 
-    def add(self, source: Source) -> None:
+    def add(self, source: DatabaseSource) -> None:
         with closing(sqlite.connect_draft(self.target)) as db:
             db.execute(f"PRAGMA page_size = {self.page_size}")
             # Again, since SQLite has already turned its default into a number of the smaller pages.
@@ -149,7 +153,9 @@ class _Merger:
 
     def _copy_renamed(self, db: Connection, table: str, path: Path) -> None:
         name = next(filter(self._claim, (f"{table}_{number}" for number in itertools.count(2))))
-        log.warning("Another input has a table %s too. That of %s is kept as %s.", table, path, name)
+        log.warning(
+            "Another input has a table %s too. That of %s is kept as %s.", table, location_of(path), name
+        )
         db.execute(f"CREATE TABLE main.{quote(name)} AS SELECT * FROM source.{quote(table)}")
         self.row_counts[name] = sqlite.count_rows(db, table, "source")
 

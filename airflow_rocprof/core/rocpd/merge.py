@@ -11,7 +11,7 @@ from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.rocpd import sqlite
 from airflow_rocprof.core.rocpd.bulk import merge_sources
 from airflow_rocprof.core.rocpd.inputs import require_databases
-from airflow_rocprof.core.rocpd.sources import Source, by_version, cut, read_sources
+from airflow_rocprof.core.rocpd.sources import DatabaseSource, by_version, cut, read_sources
 from airflow_rocprof.core.rocpd.sqlite import sidecars
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import scratch_folder, staged
@@ -139,12 +139,12 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _check_one_version(sources: list[Source]) -> None:
+def _check_one_version(sources: list[DatabaseSource]) -> None:
     if len(versions := by_version(sources)) == 1:
         return
     lines = ["The inputs have different schema versions. Merge each version apart, or use 'package'."]
     for version, group in versions.items():
-        lines += [f"Version {version}:", *(f"  {source.path}" for source in group)]
+        lines += [f"Version {version}:", *(f"  {location_of(source.path)}" for source in group)]
     raise InputError("\n".join(lines))
 
 

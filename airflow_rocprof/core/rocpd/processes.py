@@ -10,7 +10,7 @@ from sqlite3 import Connection, Cursor
 from typing import NamedTuple, TypeVar
 
 from airflow_rocprof.core.rocpd.layout import Partition
-from airflow_rocprof.core.rocpd.sources import Source
+from airflow_rocprof.core.rocpd.sources import DatabaseSource
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import location_of
 from airflow_rocprof.core.util.terminal import progress
@@ -90,7 +90,7 @@ class Process:
         return {number: Agent(*fields) for number, *fields in rows}
 
 
-def read_in_turn(sources: Iterable[Source], read: Callable[[Process], Iterable[T]]) -> Iterator[T]:
+def read_in_turn(sources: Iterable[DatabaseSource], read: Callable[[Process], Iterable[T]]) -> Iterator[T]:
     for source in sources:
         if not source.partitions[0].has_known_schema:
             raise InputError(
@@ -101,7 +101,7 @@ def read_in_turn(sources: Iterable[Source], read: Callable[[Process], Iterable[T
                 yield from read(Process(connection, partition))
 
 
-def read_at_once(sources: Sequence[Source], read: Callable[[Process], Iterable[T]]) -> Iterator[T]:
+def read_at_once(sources: Sequence[DatabaseSource], read: Callable[[Process], Iterable[T]]) -> Iterator[T]:
     """SQLite works without Python's lock, so each core takes some of the processes."""
     workers = min(_MAX_THREADS, len(os.sched_getaffinity(0)))
     pieces = [

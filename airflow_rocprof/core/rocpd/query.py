@@ -9,7 +9,7 @@ from typing import Any
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.core.rocpd.bulk import merge_sources
 from airflow_rocprof.core.rocpd.inputs import require_databases
-from airflow_rocprof.core.rocpd.sources import Source, read_sources
+from airflow_rocprof.core.rocpd.sources import DatabaseSource, read_sources
 from airflow_rocprof.core.rocpd.sqlite import connect_frozen
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import scratch_folder
@@ -53,7 +53,7 @@ def run_query(
             raise InputError(f"The query on {names} failed: {str(error).rstrip('.')}.") from error
 
 
-def _as_one_file(sources: list[Source], scratch: Path) -> Path:
+def _as_one_file(sources: list[DatabaseSource], scratch: Path) -> Path:
     """SQLite attaches ten files at most, so several are merged, with no cap on partitions or versions."""
     if len(sources) == 1:
         return sources[0].settled

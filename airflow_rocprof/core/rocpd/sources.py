@@ -27,7 +27,7 @@ MAX_PARTITIONS = 256
 
 
 @dataclass(frozen=True)
-class Source:
+class DatabaseSource:
     """A database, or some of its partitions."""
 
     path: Path
@@ -56,21 +56,23 @@ class Source:
 
 
 @contextmanager
-def open_inputs(inputs: Sequence[str | Path], settings: Settings | None) -> Iterator[list[Source]]:
+def open_inputs(inputs: Sequence[str | Path], settings: Settings | None) -> Iterator[list[DatabaseSource]]:
     """The sources in what a user has named, which can be read until the block ends."""
     with scratch_folder((settings or Settings()).scratch_root) as scratch:
         yield read_sources(require_databases(inputs), scratch)
 
 
-def open_source(path: Path, scratch: Path) -> Source:
+def open_source(path: Path, scratch: Path) -> DatabaseSource:
     """Raises InputError for a missing, truncated or foreign file. The result lasts as ``scratch`` does."""
     settled = sqlite.settled(path, scratch)
     with sqlite.reading(settled, path) as connection:
         partitions, extra_tables = read_layout(connection, path)
-    return Source(path, settled, tuple(partitions), tuple(extra_tables), settled.stat().st_size)
+    return DatabaseSource(path, settled, tuple(partitions), tuple(extra_tables), settled.stat().st_size)
 
 
-def read_sources(databases: Sequence[Path], scratch: Path, newer: Container[Path] = ()) -> list[Source]:
+def read_sources(
+    databases: Sequence[Path], scratch: Path, newer: Container[Path] = ()
+) -> list[DatabaseSource]:
     """Check the databases and leave out repeated profiles. Each source has one schema version.
 
     :param newer: Those that were written to after the others took a copy. Their profiles replace the copies.
@@ -87,13 +89,13 @@ def read_sources(databases: Sequence[Path], scratch: Path, newer: Container[Path
     return sources
 
 
-def by_version(sources: Iterable[Source]) -> dict[str, list[Source]]:
+def by_version(sources: Iterable[DatabaseSource]) -> dict[str, list[DatabaseSource]]:
     return grouped((source.version, source) for source in sources)
 
 
-def cut(sources: Iterable[Source], limit: int = MAX_PARTITIONS) -> list[list[Source]]:
+def cut(sources: Iterable[DatabaseSource], limit: int = MAX_PARTITIONS) -> list[list[DatabaseSource]]:
     """Fill batches of at most ``limit`` partitions, in order. A merged file may be divided."""
-    batches: list[list[Source]] = []
+    batches: list[list[DatabaseSource]] = []
     room = 0
     for source in sources:
         taken = 0
@@ -108,7 +110,7 @@ def cut(sources: Iterable[Source], limit: int = MAX_PARTITIONS) -> list[list[Sou
     return batches
 
 
-def _without_outdated(files: list[Source], newer: Container[Path]) -> list[Source]:
+def _without_outdated(files: list[DatabaseSource], newer: Container[Path]) -> list[DatabaseSource]:
     renewed = {partition.uuid for file in files if file.path in newer for partition in file.partitions}
     current = []
     for file in files:
@@ -118,13 +120,13 @@ def _without_outdated(files: list[Source], newer: Container[Path]) -> list[Sourc
     return current
 
 
-def _without_repeats(files: list[Source]) -> list[list[Partition]]:
+def _without_repeats(files: list[DatabaseSource]) -> list[list[Partition]]:
     """What to take of each file. The first to have an added table goes before its copies, to keep that."""
     holders: dict[str, int] = {}
     for place, file in enumerate(files):
         for table in file.extra_tables:
             holders.setdefault(table, place)
-    seen: dict[str, tuple[Source, Partition]] = {}
+    seen: dict[str, tuple[DatabaseSource, Partition]] = {}
     order = dict.fromkeys([*holders.values(), *range(len(files))])
     taken = {place: _unseen(files[place], seen) for place in order}
     for table, place in holders.items():
@@ -137,7 +139,7 @@ def _without_repeats(files: list[Source]) -> list[list[Partition]]:
     return [taken[place] for place in range(len(files))]
 
 
-def _unseen(file: Source, seen: dict[str, tuple[Source, Partition]]) -> list[Partition]:
+def _unseen(file: DatabaseSource, seen: dict[str, tuple[DatabaseSource, Partition]]) -> list[Partition]:
     """The partitions of ``file`` that no earlier file has. They are added to ``seen``."""
     fresh = []
     repeats = defaultdict(list)
@@ -155,7 +157,9 @@ def _unseen(file: Source, seen: dict[str, tuple[Source, Partition]]) -> list[Par
     return fresh
 
 
-def _check_same(first: Source, second: Source, pairs: list[tuple[Partition, Partition]]) -> None:
+def _check_same(
+    first: DatabaseSource, second: DatabaseSource, pairs: list[tuple[Partition, Partition]]
+) -> None:
     if first.path.samefile(second.path):
         return
     with second.connect() as connection:

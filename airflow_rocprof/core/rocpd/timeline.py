@@ -23,7 +23,7 @@ from airflow_rocprof.core.model.shard_result import is_shard_result
 from airflow_rocprof.core.model.time_use import kind_of
 from airflow_rocprof.core.rocpd.inputs import require_databases
 from airflow_rocprof.core.rocpd.processes import COPY_AGENT, MARKER_CATEGORIES, UNKNOWN, Process, read_in_turn
-from airflow_rocprof.core.rocpd.sources import Source, read_sources
+from airflow_rocprof.core.rocpd.sources import DatabaseSource, read_sources
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import scratch_folder, staged
 from airflow_rocprof.core.util.locations import Inputs, Location, name_of
@@ -124,7 +124,7 @@ def _beginning(process: Process) -> Iterator[_Beginning]:
         yield _Beginning(partition.shard or "", process.rank or 0, process.host, min(times), partition.uuid)
 
 
-def _events(sources: Sequence[Source], window: tuple[int, int]) -> Iterator[str]:
+def _events(sources: Sequence[DatabaseSource], window: tuple[int, int]) -> Iterator[str]:
     beginnings = sorted(read_in_turn(sources, _beginning))
     # Hosts have clocks of their own, so each starts at 0. Containers repeat pids, so we number the processes.
     origins = {each.host: each.time for each in sorted(beginnings, key=lambda each: -each.time)}

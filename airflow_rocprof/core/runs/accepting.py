@@ -12,13 +12,13 @@ from airflow_rocprof.core.runs.layout import AB_FOLDER, TUNE_FOLDER
 from airflow_rocprof.core.runs.markers import (
     ACCEPTED_SUFFIX,
     Acceptance,
-    Decision,
+    AcceptanceRecord,
     marker_of,
     read_marker,
     timings_checksum,
 )
 from airflow_rocprof.core.runs.run import Run, read_source
-from airflow_rocprof.core.runs.sources import Source, source_at
+from airflow_rocprof.core.runs.sources import RunSource, source_at
 from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location, inside, join
@@ -44,7 +44,7 @@ def accept(
 
 
 def _accept(
-    store: Store, package: Source, by: str, reason: str, shapes: Sequence[str], of: Subjects | None
+    store: Store, package: RunSource, by: str, reason: str, shapes: Sequence[str], of: Subjects | None
 ) -> str:
     night = read_source(package, of)
     if not night.timings:
@@ -66,7 +66,9 @@ def _accept(
         earlier = None
     decisions = earlier.all_decisions() if earlier and earlier.timings_checksum in ("", checksum) else []
     texts = sorted(subject.coded() for subject in chosen)
-    decisions.append(Decision(accepted_at=datetime.now(UTC), accepted_by=by, reason=reason, shapes=texts))
+    decisions.append(
+        AcceptanceRecord(accepted_at=datetime.now(UTC), accepted_by=by, reason=reason, shapes=texts)
+    )
     acceptance = Acceptance(
         accepted_at=decisions[-1].accepted_at,
         accepted_by=by,

@@ -18,7 +18,7 @@ from airflow_rocprof.core.runs.layout import time_in_name
 from airflow_rocprof.core.runs.markers import read_marker
 from airflow_rocprof.core.runs.run import Run, read_source
 from airflow_rocprof.core.runs.sources import (
-    Source,
+    RunSource,
     earlier_packages,
     find_sources,
     is_earlier,
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 _SPOTS = 8
 _NIGHTS_PER_SPOT = 2
 _DEVIATIONS = 3.5
-"""In standard deviations. After a smaller step, some night falls back near the baseline, which ends it."""
+"""In standard deviations. A smaller regression cannot last: soon a night is near the baseline by chance."""
 
 _PACKAGES_TRIED_FOR_TIMINGS = 10
 
@@ -55,8 +55,8 @@ class _Normal(NamedTuple):
 def _was_faster_once(
     wanted: Iterable[Series],
     recent: Sequence[Run],
-    older: Sequence[Source],
-    read: Callable[[Source], Run | None],
+    older: Sequence[RunSource],
+    read: Callable[[RunSource], Run | None],
     min_change: float,
 ) -> bool:
     """Whether a regression may have begun in the ``older`` nights, told from a sample of them.
@@ -151,7 +151,7 @@ class _Window:
             self.first_bad.pop(series, None)
 
     @property
-    def has_run_up(self) -> bool:
+    def has_two_windows(self) -> bool:
         """Whether even the oldest night of the window has a whole window before it."""
         return self._nights >= 2 * self._length
 
@@ -167,7 +167,7 @@ class _Window:
         )
 
 
-def read_history(current: Run, sources: Sequence[Source], criteria: Criteria) -> History:
+def read_history(current: Run, sources: Sequence[RunSource], criteria: Criteria) -> History:
     """The nights of ``sources``, which come oldest first, that the verdicts on ``current`` depend on."""
     windows = {setup: _Window(criteria.window, trust_verdicts=True) for setup in current.setups()}
     shapes = {*(series.subject for series in current.timings), *(current.missing or ())}
@@ -175,7 +175,7 @@ def read_history(current: Run, sources: Sequence[Source], criteria: Criteria) ->
     reach_back_to, is_spot_checked = len(sources), False
     for place in reversed(range(len(sources))):
         unfilled = [each for each in windows.values() if not each.full]
-        if unfilled and not is_spot_checked and all(each.has_run_up for each in unfilled):
+        if unfilled and not is_spot_checked and all(each.has_two_windows for each in unfilled):
             is_spot_checked = True
             if not _older_nights_matter(current, history.nights, sources[: place + 1], criteria):
                 for each in unfilled:
@@ -203,7 +203,7 @@ def read_history(current: Run, sources: Sequence[Source], criteria: Criteria) ->
 
 
 def _older_nights_matter(
-    current: Run, newest_first: Sequence[Run], older: Sequence[Source], criteria: Criteria
+    current: Run, newest_first: Sequence[Run], older: Sequence[RunSource], criteria: Criteria
 ) -> bool:
     accepted = {series for night in newest_first for series in night.accepted_series()}
     return _was_faster_once(
@@ -215,7 +215,7 @@ def _older_nights_matter(
     )
 
 
-def _read_or_skip(source: Source, current: Run, history: History) -> Run | None:
+def _read_or_skip(source: RunSource, current: Run, history: History) -> Run | None:
     """The night, if it belongs in the history. Otherwise a note says why not."""
     try:
         night = read_source(source, current.of)
@@ -233,7 +233,7 @@ def _read_or_skip(source: Source, current: Run, history: History) -> Run | None:
     return dataclasses.replace(night, rows=())  # A window of nights would hold much memory with them.
 
 
-def _late_acceptance(sources: Sequence[Source], start: int, first_bad: dict[Series, str]) -> int | None:
+def _late_acceptance(sources: Sequence[RunSource], start: int, first_bad: dict[Series, str]) -> int | None:
     """The place, from ``start`` back, of a night that accepts one of the regressions that we have read of.
 
     Such a night was accepted after the later ones had been judged. Only markers are read to find it.
@@ -250,7 +250,7 @@ def _late_acceptance(sources: Sequence[Source], start: int, first_bad: dict[Seri
     return None
 
 
-def needed_sources(sources: Sequence[Source], window: int) -> list[Source]:
+def needed_sources(sources: Sequence[RunSource], window: int) -> list[RunSource]:
     """Those that a later verdict may rest on, whichever of the history's setups it uses."""
     windows: dict[Setup, _Window] = {}
     needed = []
@@ -315,25 +315,25 @@ def fetch_history(
         timings = {series: current.timings[series] for series in accepted}
         history.nights.append(dataclasses.replace(current, timings=timings, comparison=None))
     # A strict check does not count on a copy, and a run with earlier packages beside it is not the first.
-    may_join = joins or (
-        may_be_copied
-        and not (
-            past or criteria.strict or earlier_packages(store, parent_of(itself.location), itself.location)
-        )
-    )
+    awaits_copy = may_be_copied and not (past or criteria.strict)
+    folder = parent_of(itself.location)
+    may_join = joins or (awaits_copy and not earlier_packages(store, folder, itself.location))
     if not (may_join or sources):
         places = ", ".join(sorted(named))
-        history.notes.append(f"The baseline {places} holds no night, and this run is not stored in it.")
+        history.notes.append(
+            f"The baseline {places} holds no night, and this run is not stored in it. "
+            "Correct its name, or put a first night there."
+        )
     return dataclasses.replace(
         history,
         notes=[*current.unlisted, *current.notes, *history.notes],
         own=itself.location,
-        # A night that measured nothing has not started it.
+        # Earlier nights without any timing do not count.
         starts_here=may_join and not (history.nights or history.other_setups or history.notes),
     )
 
 
-def _would_find(baseline: str, own: Source) -> bool:
+def _would_find(baseline: str, own: RunSource) -> bool:
     """Whether tomorrow's search of a folder, a results root or a pattern is going to find this run."""
     folder = parent_of(own.location)
     return baseline in (folder, parent_of(folder)) or fnmatchcase(own.location, baseline)
@@ -345,7 +345,7 @@ def _unreadable_baseline(errors: list[InputError]) -> InputError:
     return InputError(f"None of the baseline's {len(errors)} nights can be read. The latest: {errors[0]}")
 
 
-def _is_past(source: Source, own: Source) -> bool:
+def _is_past(source: RunSource, own: RunSource) -> bool:
     """Only a run's key can tell that a package is this run's copy, or comes later in its history."""
     if parent_of(source.location) == own.location:
         return False  # One of this run's own shard results.

@@ -22,7 +22,7 @@ _SHAPE_TEXT = re.compile(r"(\S+) ([NT])([NT]) m=(\d+) n=(\d+) batch=(\d+) k=(\d+
 _KERNEL_TEXT = re.compile(r"(.*) grid=(\S+) workgroup=(\S+)(?: command=(.*))?", re.DOTALL)
 
 
-class Decision(msgspec.Struct, kw_only=True):
+class AcceptanceRecord(msgspec.Struct, kw_only=True):
     """One use of ``accept``."""
 
     accepted_at: datetime | None = None
@@ -43,7 +43,7 @@ class Acceptance(Document, kw_only=True):
     """None if the whole night is accepted."""
     timings_checksum: str = ""
     """Of the measurements that were accepted. A marker without it holds for any."""
-    decisions: list[Decision] = []
+    decisions: list[AcceptanceRecord] = []
     """Oldest first. Earlier releases wrote none."""
 
     @classmethod
@@ -65,9 +65,9 @@ class Acceptance(Document, kw_only=True):
         texts = [subject.coded() for subject in self.subjects or ()]
         return msgspec.structs.asdict(self) | {"subjects": subjects, "shapes": texts}
 
-    def all_decisions(self) -> list[Decision]:
+    def all_decisions(self) -> list[AcceptanceRecord]:
         texts = [subject.coded() for subject in self.subjects or ()]
-        only = Decision(
+        only = AcceptanceRecord(
             accepted_at=self.accepted_at, accepted_by=self.accepted_by, reason=self.reason, shapes=texts
         )
         return self.decisions or [only]

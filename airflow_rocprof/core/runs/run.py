@@ -39,7 +39,7 @@ from airflow_rocprof.core.rocpd.facts import kernel_times
 from airflow_rocprof.core.runs.layout import is_night_name, time_in_name
 from airflow_rocprof.core.runs.markers import acceptance_of
 from airflow_rocprof.core.runs.shards import StoredPlan, fetch_results
-from airflow_rocprof.core.runs.sources import Source, source_at
+from airflow_rocprof.core.runs.sources import RunSource, source_at
 from airflow_rocprof.core.util.documents import read_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.files import file_checksum
@@ -157,7 +157,7 @@ def open_run(
     return _read_results(folders, StoredPlan(plan_dir, store) if plan_dir else None, of)
 
 
-def read_source(source: Source, of: Subjects | None = None) -> Run:
+def read_source(source: RunSource, of: Subjects | None = None) -> Run:
     """Open one night of a history, with its acceptance."""
     path = source.fetch()
     run = _read_path(path, of).named(path.name)

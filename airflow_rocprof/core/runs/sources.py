@@ -43,7 +43,7 @@ class _Dated(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Source:
+class RunSource:
     location: str
     fetch: Callable[[], Path]
     """Gives a local path with the marker, if any, beside it. Called only when the night is needed."""
@@ -59,7 +59,7 @@ class Source:
 
 def source_at(
     store: Store, location: Location, *, by_name: bool = True, beside: Collection[str] | None = None
-) -> Source:
+) -> RunSource:
     """A package's own CSV stands for the package, so that its verdicts and its marker count.
 
     :param beside: The names in its folder, if they are known. They save asking a store for each marker.
@@ -70,14 +70,14 @@ def source_at(
         text = parent_of(text)
     marker = text + ACCEPTED_SUFFIX
     if local:
-        return Source(text, lambda: Path(text), lambda: Path(marker), by_name)
+        return RunSource(text, lambda: Path(text), lambda: Path(marker), by_name)
 
     @cache
     def fetch_marker() -> Path:
         exists = store.exists(marker) if beside is None else name_of(marker) in beside
         return store.fetch(marker) if exists else store.draft(marker)
 
-    return Source(text, cache(lambda: _download(store, text, fetch_marker())), fetch_marker, by_name)
+    return RunSource(text, cache(lambda: _download(store, text, fetch_marker())), fetch_marker, by_name)
 
 
 def _download(store: Store, uri: str, marker: Path) -> Path:
@@ -102,7 +102,7 @@ def _download(store: Store, uri: str, marker: Path) -> Path:
     return copy
 
 
-def find_sources(store: Store, baseline: Inputs, *, may_be_absent: bool = False) -> list[Source]:
+def find_sources(store: Store, baseline: Inputs, *, may_be_absent: bool = False) -> list[RunSource]:
     """The nights in packages, CSVs, folders of them, a results root, and glob patterns.
 
     :param may_be_absent: A folder that is not there, or a pattern without a match, is a first run's history.
@@ -130,7 +130,7 @@ def _is_one_night(store: Store, location: str) -> bool:
     return bool({MANIFEST_FILE, RESULT_FILE} & set(names)) if names else not store.place(location).is_dir()
 
 
-def _nights_in(store: Store, folder: str) -> list[Source]:
+def _nights_in(store: Store, folder: str) -> list[RunSource]:
     """Nights that lie deeper in a folder are found too, or it would pass for the history of a first run."""
     names = store.list_names(folder)
     if nights := [name for name in names if is_night_name(name)]:
@@ -179,7 +179,7 @@ def _age(name: str) -> tuple[datetime, str]:
     return time_in_name(name) or datetime.min.replace(tzinfo=UTC), name
 
 
-def oldest_first(sources: Sequence[Source], current: Source | None = None) -> list[Source]:
+def oldest_first(sources: Sequence[RunSource], current: RunSource | None = None) -> list[RunSource]:
     """Put the nights in order. If the current one is among them, it is dropped with all known to be later."""
     unique = list({source.location: source for source in sources}.values())
     locations = [source.location for source in unique]
@@ -201,7 +201,7 @@ def _natural_key(text: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
 
 
-def date_of(source: Source) -> datetime | None:
+def date_of(source: RunSource) -> datetime | None:
     if named := time_in_name(source.name):
         return named
     try:

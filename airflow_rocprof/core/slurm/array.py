@@ -17,6 +17,7 @@ from airflow_rocprof.core.slurm.client import ControllerAway, JobStatus
 from airflow_rocprof.core.slurm.options import Setbacks, SlurmOptions, check_submitter
 from airflow_rocprof.core.slurm.submission import Submission
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.grouping import grouped
 from airflow_rocprof.core.util.terminal import count_of
 
 log = logging.getLogger(__name__)
@@ -64,9 +65,7 @@ class SlurmCluster:
                 array.submission.cancel()
 
     def _submit_waiting(self) -> None:
-        alike = defaultdict(list)
-        for shard in self._waiting:
-            alike[self._setbacks[shard]].append(shard)
+        alike = grouped((self._setbacks[shard], shard) for shard in self._waiting)
         for setbacks, shards in alike.items():
             self._waiting = [shard for shard in self._waiting if shard not in shards]
             tasks = [shard.task for shard in shards]

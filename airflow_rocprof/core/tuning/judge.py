@@ -74,6 +74,7 @@ def combine(
     failed: Mapping[Subject, str],
     planned: int = 0,
     benchmark_format: str = "",
+    disturbed: Sequence[str] = (),
 ) -> TuningResult:
     tuner = shards[0].outcome.tuner if shards else "hipblaslt"
     shards, errors = _usable(shards)
@@ -99,6 +100,7 @@ def combine(
         share = sum(each.call_count * each.before_ns for each in gaining.values()) / tuning.before_ns
         tuning.low, tuning.high = share * interval[0], share * interval[1]
     check = replace(comparison, notes=errors, uncompared=len(errors), uncompared_reasons=errors, strict=True)
+    check.disturbed = list(disturbed)
     return TuningResult(tuning=tuning, **msgspec.structs.asdict(check))
 
 

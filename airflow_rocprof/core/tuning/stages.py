@@ -101,5 +101,5 @@ def judge_tuning(
 
     shards = read_tuned_shards(fetch_results(store, results, plan_dir, databases=False))
     benchmark_format = StoredPlan(plan_dir, store).benchmark.format if plan_dir else ""
-    missing = open_run(store, results, plan_dir).missing
-    return combine(shards, margin, missing or {}, planned_shards(store, plan_dir), benchmark_format)
+    run, planned = open_run(store, results, plan_dir), planned_shards(store, plan_dir)
+    return combine(shards, margin, run.missing or {}, planned, benchmark_format, run.disturbances())

@@ -27,6 +27,7 @@ LOG_EVERY_SECONDS = 10.0
 NAME_WIDTH = 150
 """To which a table shortens the names of kernels."""
 _ROWS_THAT_SET_WIDTHS = 1000
+_LISTED_VALUES = 6
 
 
 def without_colours(text: str) -> str:
@@ -130,6 +131,12 @@ def _padded(text: str, width: int, *, right: bool) -> str:
 
 def count_of(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def some(values: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
+    listed, rest = ", ".join(values[:_LISTED_VALUES]), len(values) - _LISTED_VALUES
+    return f"{listed} and {rest:,} more" if rest > 0 else listed
 
 
 def progress(title: str, total: float) -> AbstractContextManager[Advance]:

@@ -175,3 +175,11 @@ def test_a_disturbed_shard_excuses_only_its_own_shapes(busy, outcome):
     both = AbTimings.of_run(run, [BuildRecord(name="A"), BuildRecord(name="B")])
 
     assert compare_paired(both, Criteria()).outcome == outcome
+
+
+def test_a_shard_that_fails_after_its_last_timing_fails_the_run():
+    timings = AbTimings(a=rows([100] * 5), b=rows([100] * 5), failed_shards=["gemms_00"])
+
+    comparison = compare_paired(timings, Criteria())
+
+    assert (comparison.outcome, comparison.title()) == ("failed", "A shard failed")

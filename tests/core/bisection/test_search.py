@@ -128,3 +128,13 @@ def test_a_step_of_the_whole_alone_is_found_with_the_shapes_that_lose_most():
     found = Search([f"r{place}" for place in range(6)], compare).run()
 
     assert (found.outcome, found.first_bad, set(asked[1:])) == ("found", "r3", {frozenset(SHAPES[:1])})
+
+
+def test_a_slowdown_beside_another_process_blames_no_build():
+    slower = AbVerdict(subject=SHAPES[0], change=0.5, verdict="regressed", disturbed=True)
+    busy = AbResult(paired=BUILDS, verdicts=[slower], disturbed=["Process 7 used the GPU."])
+
+    found = Search(["old", "new"], lambda *_: busy).run()
+
+    assert (found.outcome, found.passed) == ("not_confirmed", False)
+    assert found.message().count("Another process used the GPU in an A/B of old and new") == 1

@@ -9,7 +9,7 @@ from airflow_rocprof.core.package.databases import plan_batches
 from airflow_rocprof.core.package.verify import verify_package
 from airflow_rocprof.core.rocpd.layout import Partition
 from airflow_rocprof.core.rocpd.merge import merge
-from airflow_rocprof.core.rocpd.sources import Source
+from airflow_rocprof.core.rocpd.sources import DatabaseSource
 from airflow_rocprof.core.util.errors import InputError
 from tests.core.package.samples import dispatches_of, files_of, index_of, manifest_of, package
 from tests.profiles import SECRET, change, make_many, make_profile, open_like_optiq, rows
@@ -122,7 +122,9 @@ def test_the_cap_on_partitions_wins_over_the_limit(tmp_path):
 )
 def test_batches_hold_every_profile_once_and_are_few_and_balanced(files, limit):
     sources = [
-        Source(path, path, tuple(Partition(f"{path}_{n}", "3", None, ()) for n in range(count)), (), size)
+        DatabaseSource(
+            path, path, tuple(Partition(f"{path}_{n}", "3", None, ()) for n in range(count)), (), size
+        )
         for path, (count, size) in ((Path(str(number)), file) for number, file in enumerate(files))
     ]
     total = sum(count for count, _ in files)

@@ -29,7 +29,7 @@ def test_writes_text_and_tables_with_every_release(node, source, version, kind, 
     node.behave(compute=version)
     outputs = analyze(source, node.folder / "out", Analysis(kind, ["2"], [0]), node.settings)
 
-    assert outputs == [node.folder / "out" / name.partition("/")[0]]
+    assert outputs == [str(node.folder / "out" / name.partition("/")[0])]
     assert "MI300X_A1" in (node.folder / "out" / name).read_text()
     assert [file.name for file in source.iterdir()] == ["sysinfo.csv"]
 
@@ -39,7 +39,7 @@ def test_writes_a_database_for_each_workload(node, source):
     kept = node.write("out/notes.txt", "mine")
     outputs = analyze(node.folder, kept.parent, Analysis("db"), node.settings)
 
-    assert [output.name for output in outputs] == ["analysis_000.db", "analysis_001.db"]
+    assert outputs == [str(kept.with_name(f"analysis_00{number}.db")) for number in (0, 1)]
     with closing(sqlite3.connect(outputs[0])) as database:
         assert database.execute("PRAGMA quick_check").fetchone() == ("ok",)
     assert kept.read_text() == "mine"

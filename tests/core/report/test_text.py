@@ -1,7 +1,7 @@
 import pytest
 
 from airflow_rocprof.core.report import text
-from airflow_rocprof.core.util.terminal import printable, printable_line
+from airflow_rocprof.core.util.terminal import printable, printable_line, some
 
 
 @pytest.mark.parametrize(
@@ -37,4 +37,4 @@ def test_a_name_cannot_overwrite_or_forge_a_line():
 
 
 def test_a_long_list_is_cut_and_says_so():
-    assert text.some(list("abcdefgh")) == "a, b, c, d, e, f and 2 more"
+    assert some(list("abcdefgh")) == "a, b, c, d, e, f and 2 more"

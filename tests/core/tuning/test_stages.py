@@ -94,3 +94,15 @@ def test_a_wrong_winner_costs_only_its_entry(node):
     assert (comparison.passed, comparison.tuning.entries) == (True, 1)
     assert (right.shape.m, right.verified, right.apis) == (16, True, {"C": True, "C++": True})
     assert "Solution 2 failed the check of its result" in wrong.reason
+
+
+def test_a_gain_that_was_measured_beside_another_process_is_undecided(node):
+    node.behave(solutions=json.dumps({"8": [100, 50]}))
+    assert tuned(node, node.write("model.csv", "m,n,k\n8,8,8\n")).passed
+    (file,) = node.folder.glob("shards/*/result.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"disturbed": "Process 7 used the GPU."}))
+
+    comparison = judge_tuning(node.folder / "shards", 0.03, plan_dir=node.folder / "plan")
+
+    assert (comparison.outcome, comparison.tuning.entries) == ("undecided", 1)
+    assert "Process 7 used the GPU. Measure again on an idle GPU." in comparison.message()

@@ -18,6 +18,7 @@ from airflow_rocprof.core.benchmarks.yaml_io import Place, dump_yaml, line_of, l
 from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.util.csv_table import RowError
 from airflow_rocprof.core.util.errors import InputError
+from airflow_rocprof.core.util.locations import location_of
 
 PROBLEMS = "BenchmarkProblems"
 FINAL_PARAMETERS = "BenchmarkFinalParameters"
@@ -85,13 +86,15 @@ class TensileConfig:
         # Parsing a million lines of YAML only to refuse them would take a minute.
         if surplus := next(itertools.islice(_EXACT_LINE.finditer(text), MAX_SIZES, None), None):
             line = text.count("\n", 0, surplus.start()) + 1
-            raise InputError(f"{path}, line {line}: {TOO_MANY_SIZES}")
+            raise InputError(f"{location_of(path)}, line {line}: {TOO_MANY_SIZES}")
         document = load_yaml(text, path)
         try:
             return cls(document, list(_Reader(document).groups()))
         except _Invalid as invalid:
             place, cause = invalid.args
-            raise InputError(f"{path}, line {line_of(text, place)}{_describe(place)}: {cause}") from None
+            raise InputError(
+                f"{location_of(path)}, line {line_of(text, place)}{_describe(place)}: {cause}"
+            ) from None
 
     @property
     def expands_ranges(self) -> bool:

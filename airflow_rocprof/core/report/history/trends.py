@@ -15,7 +15,7 @@ from airflow_rocprof.core.model.subjects import Kernel, Subject, Subjects
 from airflow_rocprof.core.model.timings import Series, series_of
 from airflow_rocprof.core.model.verdicts import Criteria, NightLabel, NightVerdict
 from airflow_rocprof.core.runs.run import Run, read_source
-from airflow_rocprof.core.runs.sources import REQUESTS_AT_ONCE, Source, date_of, find_sources, oldest_first
+from airflow_rocprof.core.runs.sources import REQUESTS_AT_ONCE, RunSource, date_of, find_sources, oldest_first
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location, name_of, parent_of
 from airflow_rocprof.core.util.options import COUNT, option
@@ -114,7 +114,7 @@ def read_trends(store: Store, history: Location, selection: Selection) -> Trends
     notes: list[str] = []
     unread = _in_period(sources, selection, notes)
     subjects = _Subjects(selection)
-    nights: dict[Source, TrendNight] = {}
+    nights: dict[RunSource, TrendNight] = {}
     unjudged, unmeasured = set(), 0
     # A run that is left out does not count towards ``last``, so earlier ones take its place.
     while unread and (wanted := (selection.last or len(sources)) - len(nights)):
@@ -144,14 +144,14 @@ def read_trends(store: Store, history: Location, selection: Selection) -> Trends
     return Trends(name_of(parent_of(sources[-1].location)), subjects.found, in_order, notes)
 
 
-def _in_period(sources: Sequence[Source], selection: Selection, notes: list[str]) -> list[Source]:
+def _in_period(sources: Sequence[RunSource], selection: Selection, notes: list[str]) -> list[RunSource]:
     times = [_time_of(source) for source in sources]
     if None in times and not selection.has_time(None):
         notes.append(f"Nights without a date are left out by a filter on dates: {times.count(None)}.")
     return [source for source, time in zip(sources, times, strict=True) if selection.has_time(time)]
 
 
-def _time_of(source: Source) -> datetime | None:
+def _time_of(source: RunSource) -> datetime | None:
     """A CSV has a date only if its name holds one."""
     if time := date_of(source):
         return time
@@ -163,8 +163,8 @@ def _time_of(source: Source) -> datetime | None:
 
 
 def _judged_now(
-    unjudged: Collection[Source], sources: Sequence[Source], of: Subjects | None
-) -> Iterator[tuple[Source, Run, NightResult]]:
+    unjudged: Collection[RunSource], sources: Sequence[RunSource], of: Subjects | None
+) -> Iterator[tuple[RunSource, Run, NightResult]]:
     """Judge the nights that have stored no verdicts, against all before them, whatever the filters chose."""
     if not unjudged:
         return
@@ -178,8 +178,8 @@ def _judged_now(
 
 
 def _readable(
-    sources: Sequence[Source], of: Subjects | None, notes: list[str]
-) -> Iterator[tuple[Source, Run]]:
+    sources: Sequence[RunSource], of: Subjects | None, notes: list[str]
+) -> Iterator[tuple[RunSource, Run]]:
     """One night at a time, since a year of them would fill the memory. Downloads run ahead."""
     pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
     try:
