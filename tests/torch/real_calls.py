@@ -36,16 +36,28 @@ class Products(TorchDispatchMode):
         result = function(*args, **kwargs)
         self.calls.append([name, str(result.dtype), *([str(t.dtype), t.shape, t.stride()] for t in tensors)])
         if self.spoil:
-            self.spoil(result, before)
+            self.spoil(result, before, lambda *changed: function(*changed, **kwargs), args)
         return result
 
 
-def leave_unwritten(result, before):
+def leave_unwritten(result, before, *_):
     result[..., -1, -1] = before[..., -1, -1]
 
 
-def miscalculate(result, before):
+def miscalculate(result, *_):
     result[..., 0, 0] += 2
+
+
+def forget_the_bias(result, before, again, args):
+    again(*(0 * each if isinstance(each, torch.Tensor) and each.ndim == 1 else each for each in args))
+
+
+def use_one_scale_for_all(result, before, again, args):
+    def spread(each):
+        is_scale = isinstance(each, torch.Tensor) and each.dtype == torch.float32 and each.ndim == 2
+        return torch.full_like(each, each[0, 0]) if is_scale else each
+
+    again(*map(spread, args))
 
 
 def passes(gemm, spoil):
@@ -63,7 +75,8 @@ def examine(gemm):
     with OnCpu(), Products() as theirs, warnings.catch_warnings(action="ignore"):
         tunable._process_single_offline_gemm(",".join(gemm["row"]) + "\n", 0)
     checks = [passes(gemm, spoil) for spoil in (None, leave_unwritten, miscalculate)]
-    return {"ours": ours.calls, "theirs": theirs.calls, "checks": checks}
+    epilogue = [passes(gemm, spoil) for spoil in (forget_the_bias, use_one_scale_for_all)]
+    return {"ours": ours.calls, "theirs": theirs.calls, "checks": checks, "epilogue": epilogue}
 
 
 print(json.dumps([examine(gemm) for gemm in json.load(sys.stdin)]))

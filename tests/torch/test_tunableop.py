@@ -27,11 +27,13 @@ ONLY_OURS = {
     "one token": Shape("b", 1, 0, 96, 1, 1, 512),
     "alpha and beta": Shape("h", 0, 0, 96, 16, 1, 32, "alpha=0.5;beta=2"),
 }
+LONG_SUMS = {"a bias on long sums": Shape("b", 1, 0, 96, 16, 1, 8192, BIAS)}
+"""Here a difference of 1 or 2 is within the rounding that the check allows."""
 
 
 @pytest.fixture(scope="module")
 def examined(torch_python):
-    shapes, device = SHAPES | ONLY_OURS, SimpleNamespace(gfx_target="gfx950")
+    shapes, device = SHAPES | ONLY_OURS | LONG_SUMS, SimpleNamespace(gfx_target="gfx950")
     request = msgspec.json.encode([PytorchWorkload().describe(shape, device) for shape in shapes.values()])
     command = [torch_python, Path(__file__).with_name("real_calls.py"), program.__file__]
     return dict(zip(shapes, json.loads(subprocess.check_output(command, input=request)), strict=True))
@@ -50,3 +52,11 @@ def test_the_offline_tuner_skips_a_single_token_which_is_why_we_make_the_call(ex
 @pytest.mark.parametrize("name", SHAPES | ONLY_OURS)
 def test_one_unwritten_or_wrong_element_fails_the_check(examined, name):
     assert examined[name]["checks"] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "passes"),
+    [("linear", [True, True]), ("a bias on long sums", [False, True]), ("fp8 by rows", [False, False])],
+)
+def test_a_forgotten_bias_or_a_misplaced_scale_fails_the_check(examined, name, passes):
+    assert examined[name]["epilogue"] == passes

@@ -80,7 +80,8 @@ class TunableopTuner:
     def deploy_advice(self, tuning: Tuning) -> str:
         return (
             f"Each device reads a copy of its own. The file is for {tuning.library_version}. "
-            "If one of these differs, PyTorch drops the whole file with a warning."
+            "If one of these differs, PyTorch drops the whole file with a warning. Do not give it a smaller "
+            "HIPBLASLT_WORKSPACE_SIZE than the tuning had: it skips, without a word, a GEMM that needs more."
         )
 
 

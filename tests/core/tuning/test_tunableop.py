@@ -35,6 +35,12 @@ def test_a_row_that_we_read_is_the_row_that_we_look_for(tmp_path):
     assert any("solutions are not used, even with keep_solution" in note for note in benchmark.notes)
 
 
+def test_a_layer_with_one_output_has_the_row_that_pytorch_gives_it():
+    row = tunableop_row(Shape("b", 1, 0, 1, 16, 1, 2048))
+
+    assert row == ("GemmTunableOp_BFloat16_NN", "nn_1_16_2048_ld_1_2048_1")
+
+
 def test_an_mi300_gets_its_own_kind_of_fp8():
     operator, _ = tunableop_row(Shape("f8", 1, 0, 16, 16, 1, 16, "dest_type=b"), "gfx942")
 

@@ -173,20 +173,25 @@ class Call:
     def __init__(
         self, torch: Any, gemm: dict[str, Any], *, exact: bool = False, device: str = "cuda"
     ) -> None:
-        """``exact`` fills the matrices with small whole numbers, whose sums need no rounding."""
+        """``exact`` takes whole numbers, and scales that are powers of two, so that no sum is rounded."""
         self.torch, self.gemm, self.matrices = torch, gemm, {}
         layouts = dict(gemm["layouts"])
         batch, rows, columns = layouts["product"][0]
+        self.typical_sum = round(math.sqrt(layouts["left"][0][-1]))
         if "bias" in gemm["dtypes"]:
             layouts["bias"] = [1, columns], [columns, 1]
         for name, (size, strides) in layouts.items():
             memory = torch.empty(_span(size, strides), dtype=torch.float32, device=device).uniform_(-1, 1)
-            memory = (memory.round() if exact else memory).to(getattr(torch, gemm["dtypes"][name]))
+            if exact:  # What is added to a sum is as large as that, or its absence would pass for rounding.
+                memory = memory.round() * (self.typical_sum if name in ("bias", "addend") else 1)
+            memory = memory.to(getattr(torch, gemm["dtypes"][name]))
             first = int(batch == 1)
             self.matrices[name] = memory.as_strided(size[first:], strides[first:])
-        scales: dict[str, list[tuple[int, ...]]] = {"tensor": [(), ()], "rows": [(rows, 1), (1, columns)]}
-        sizes = scales.get(gemm["scales"], [])
-        self.scales = [torch.ones(size, dtype=torch.float32, device=device) for size in sizes]
+        kinds: dict[str, list[tuple[int, ...]]] = {"tensor": [(), ()], "rows": [(rows, 1), (1, columns)]}
+        sizes = kinds.get(gemm["scales"], [])
+        # Each is 1/4 or 1/2, so that one which a kernel leaves out or misplaces shows in the result.
+        scales = (torch.empty(size, dtype=torch.float32, device=device).uniform_(-2, -1) for size in sizes)
+        self.scales = [2 ** exponents.round() for exponents in scales]
         torch.backends.cuda.matmul.allow_tf32 = gemm["tf32"]
 
     def __call__(self) -> None:
@@ -210,10 +215,11 @@ class Call:
         self()
         wide = torch.float64 if product.dtype == torch.float32 else torch.float32
         given = {name: matrix.to(wide) for name, matrix in self.matrices.items()}
-        expected = self.gemm["alpha"] * (given["left"] @ given["right"])
+        factor = math.prod(self.scales, start=self.gemm["alpha"])
+        expected = factor * (given["left"] @ given["right"])
         expected += self.gemm["beta"] * given.get("addend", 0) + given.get("bias", 0)
         # A kernel may round its partial sums, which are as large as a typical element.
-        typical = abs(self.gemm["alpha"]) * math.sqrt(given["left"].shape[-1]) + abs(self.gemm["beta"])
+        typical = abs(factor) * self.typical_sum
         limit = 2 * max(torch.finfo(product.dtype).eps, 1e-6) * (abs(expected) + typical)
         if wrong := int((~(abs(given["product"] - expected) <= limit)).sum()):
             raise NotMeasuredError(f"The result is wrong in {wrong:,} of its elements.")

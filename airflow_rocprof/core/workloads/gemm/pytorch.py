@@ -29,15 +29,17 @@ def tunableop_row(shape: Shape, gfx_target: str = "") -> tuple[str, str]:
     details = ShapeDetails.of(shape)
     left, right, product, bias = _types(shape, details, gfx_target)
     batch = f"_B_{shape.batch}" if shape.batch > 1 else ""
-    leading = "_".join(str(details.leading[matrix]) for matrix in "abd")
-    signature = f"{shape.layout.lower()}_{shape.m}_{shape.n}_{shape.k}{batch}_ld_{leading}"
+    layout, (lda, ldb, ldd) = shape.layout, (details.leading[matrix] for matrix in "abd")
+    if shape.m == shape.batch == 1 and shape.transpose_a:  # PyTorch takes a single column for untransposed.
+        layout, lda = f"N{layout[1]}", 1
+    signature = f"{layout.lower()}_{shape.m}_{shape.n}_{shape.k}{batch}_ld_{lda}_{ldb}_{ldd}"
     if left in _NARROW:
         types = "_".join(_TYPES[code][0] for code in (left, right, product))
         signature += f"_rw_{int(_is_rowwise(details))}_bias_{_TYPES[bias][0] if bias else None}"
-        return f"ScaledGemmTunableOp_{types}_{shape.layout}", signature
+        return f"ScaledGemmTunableOp_{types}_{layout}", signature
     kind = "GemmStridedBatched" if batch else "GemmAndBias" if bias else "Gemm"
     name = _TYPES["x" if details.compute_type == "x" else left][0]
-    return f"{kind}TunableOp_{name}_{shape.layout}", signature
+    return f"{kind}TunableOp_{name}_{layout}", signature
 
 
 def _is_rowwise(details: ShapeDetails) -> bool:
