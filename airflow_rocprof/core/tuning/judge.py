@@ -83,7 +83,7 @@ def combine(
     timings = AbTimings(a=a, b=b, build_a=default, build_b=tuned, failed=failed, shards=planned)
     comparison = compare_paired(timings, criteria := Criteria(min_change=margin))
     shapes = [
-        replace(each, own_kernels=own_kernels(each.shape, benchmark_format, shard.device_model))
+        replace(each, own_kernels=own_kernels(each.shape, benchmark_format, shard.device_model, tuner))
         for shard in shards
         for each in _shapes(shard, comparison)
         if each.shape not in failed

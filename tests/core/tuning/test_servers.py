@@ -14,6 +14,8 @@ PER_TENSOR, PER_TOKEN = (f"dest_type=b;scaleA={scale};scaleB={scale}" for scale 
     [
         ("b", "", 1280, "model", MI300X, [1, 4, 5]),
         ("b", "", 8, "model", MI300X, [1]),
+        ("b", "", 128256, "model", MI300X, [1]),
+        ("b", "", 128256, "model", "gfx90a 104CU 0x740f", [1, 4, 5]),
         ("b", "", 512, "model", MI355X, [1, 4, 5, 16, 32]),
         ("b", "", 7168, "model", MI355X, [1, 4, 5]),
         ("b", "", 1280, "csv", MI300X, []),
@@ -25,4 +27,16 @@ PER_TENSOR, PER_TOKEN = (f"dest_type=b;scaleA={scale};scaleB={scale}" for scale 
 def test_the_tokens_that_vllm_keeps_for_itself(data_type, key, outputs, benchmark_format, device, tokens):
     shapes = [Shape(data_type, 1, 0, outputs, n, 1, 8192, key) for n in (1, 4, 5, 8, 16, 32, 64, 2048)]
 
-    assert [shape.n for shape in shapes if own_kernels(shape, benchmark_format, device)] == tokens
+    assert [
+        shape.n for shape in shapes if own_kernels(shape, benchmark_format, device, "tunableop")
+    ] == tokens
+
+
+@pytest.mark.parametrize(
+    ("inputs", "tuner", "is_reached"),
+    [(4096, "tunableop", False), (3584, "tunableop", True), (4096, "hipblaslt", True)],
+)
+def test_on_gfx11_vllm_pads_some_weights_which_only_tunableop_tells_apart(inputs, tuner, is_reached):
+    shape = Shape("h", 1, 0, 1280, 64, 1, inputs)
+
+    assert (not own_kernels(shape, "model", "gfx1100 96CU 0x744c", tuner)) == is_reached
