@@ -16,6 +16,7 @@ from airflow_rocprof.core.util.csv_table import RowError, Schema, cell_value
 
 _OWN_COLUMNS = {"qdtypew": "weight_type", "scaleab": "scaleAB", "bpreshuffle": "bpreshuffle"}
 _TELLTALES = {*_OWN_COLUMNS, "cunum", "libtype", "solidx", "kernelid"}
+_EARLY_HEADER = ["m", "n", "k", "bias", "dtype", "outdtype"]
 # Such as bf16_untuned_batched_gemm.csv. a8w8 means activations and weights of 8 bits.
 _FILE_NAME = re.compile(r"(?=.*tuned)(?=.*(?:gemm|bmm)).*?(?<![a-z0-9])(bf16|a\d+w\d+)(?![a-z0-9])")
 _TYPES_IN_NAME = {"bf16": "bf16", "a8w8": "int8", "a4w4": "fp4"}
@@ -45,7 +46,7 @@ def is_aiter_header(line: str) -> bool:
     if any(_meaning(name, names) in gemm_csv.ABOUT_BLAS_OPERANDS for name in names):
         return False
     is_early_form = {"M", "N", "K", "bias"} <= set(names) and bool(plain & {"dtype", "outdtype"})
-    return is_early_form or bool(plain & _TELLTALES)
+    return is_early_form or bool(plain & _TELLTALES) or [name.lower() for name in names[:6]] == _EARLY_HEADER
 
 
 def is_named_by_aiter(path: Path, header: str) -> bool:

@@ -86,6 +86,16 @@ def test_aiter_rows_are_linear_layers(tmp_path):
     assert (tmp_path / "plan/calls_00.csv").read_text().startswith(text.partition("\n")[0])
 
 
+@pytest.mark.parametrize(
+    ("header", "layout", "m"),
+    [("m,n,k,bias,dtype,outdtype", "TN", 64), ("m,n,k,bias,dtype,out_dtype", "NN", 2)],
+)
+def test_only_aiters_own_header_is_known_in_lower_case(tmp_path, header, layout, m):
+    (shape,) = read(tmp_path, f"{header}\n2,64,32,False,torch.float16,torch.float16\n").shapes()
+
+    assert (shape.layout, shape.m) == (layout, m)
+
+
 @pytest.mark.parametrize("name", ["a8w8_untuned_gemm", "bf16_tuned_gemm", "gptoss_bf16_untuned_gemm"])
 def test_each_row_of_aiters_recorded_lists_is_a_gemm(tmp_path, name):
     path = recorded(f"gemm-lists/aiter_{name}.csv")
