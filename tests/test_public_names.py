@@ -6,7 +6,10 @@ import importlib
 import inspect
 from pathlib import Path
 
+import msgspec
+
 from airflow_rocprof import assets, cli
+from airflow_rocprof.core import profilers, workloads
 from airflow_rocprof.core.model.settings import Settings
 from airflow_rocprof.pipeline import benchmark_dag
 from airflow_rocprof.triggers.rocpd_file import RocpdFileTrigger
@@ -37,6 +40,14 @@ def command_names():
                 yield from (f"command {command} {flag} {choice}".strip() for choice in action.choices or [""])
 
 
+def plugged_in_names():
+    for kind, package in (("workload", workloads), ("profiler", profilers)):
+        for name, struct in package._BUILT_IN.items():
+            yield f"{kind} {name}"
+            options = () if name == "command" else msgspec.structs.fields(struct)  # Its argv is the command.
+            yield from (f"{kind} {name} {option.name}" for option in options)
+
+
 def airflow_names():
     from airflow_rocprof.ui.app import app
 
@@ -54,4 +65,4 @@ def test_the_public_names_are_those_on_the_list(monkeypatch):
 
     listed = Path(__file__).with_name("public_names.txt").read_text().splitlines()
 
-    assert {*python_names(), *command_names(), *airflow_names()} == set(listed)
+    assert {*python_names(), *command_names(), *plugged_in_names(), *airflow_names()} == set(listed)
