@@ -1,12 +1,13 @@
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
 from airflow_rocprof._airflow_compat import AirflowTaskTimeout
 from airflow_rocprof.core import stages
+from airflow_rocprof.core.benchmarks.reading import config_if_model, fetch_file, stem_of
 from airflow_rocprof.core.measure.request import ProfileRequest, checked_gpus
 from airflow_rocprof.core.model.build import build_as_data
 from airflow_rocprof.core.model.settings import Settings
@@ -16,7 +17,7 @@ from airflow_rocprof.core.slurm.options import SlurmOptions
 from airflow_rocprof.core.slurm.single import SingleJob
 from airflow_rocprof.core.stages import ShardTask
 from airflow_rocprof.core.util.errors import InputError, RocprofError, SetupError
-from airflow_rocprof.core.util.locations import Location, absolute, join, local_path, name_of
+from airflow_rocprof.core.util.locations import Location, absolute, join, local_path
 from airflow_rocprof.core.util.store import Store
 from airflow_rocprof.operators._options import read_options, templated_options, with_options
 from airflow_rocprof.storage.task import task_workspace, trying_other_hosts
@@ -60,17 +61,18 @@ class GpuProfileOperator(BaseOperator):
         self._deadline: float | None = None
 
     def execute(self, context: Context) -> dict[str, Any]:
-        name = self._result_name(context)
-        if context.get("map_index_template") is None and _map_index(context) >= 0:
-            # Native rendering would make a number of 2026_00, unless it is quoted.
-            quoted = self.dag.render_template_as_native_obj
-            context["map_index_template"] = "{{ shard_name | tojson }}" if quoted else "{{ shard_name }}"
-        context["shard_name"] = name  # type: ignore[typeddict-unknown-key]
         with task_workspace(context) as workspace:
+            file = config_if_model(self.shard, workspace) if self.shard else None
+            name = self._result_name(file, context)
+            if context.get("map_index_template") is None and _map_index(context) >= 0:
+                # Native rendering would make a number of 2026_00, unless it is quoted.
+                quoted = self.dag.render_template_as_native_obj
+                context["map_index_template"] = "{{ shard_name | tojson }}" if quoted else "{{ shard_name }}"
+            context["shard_name"] = name  # type: ignore[typeddict-unknown-key]
             location = absolute(join(self.results_dir, name))
             if self.slurm is not None and not all(map(local_path, filter(None, (location, self.shard)))):
                 raise InputError("Under Slurm, shards and results must be in folders that the nodes share.")
-            shard = workspace.fetch(self.shard).absolute() if self.shard else None
+            shard = fetch_file(file, workspace).absolute() if file else None
             request = read_options(self, ProfileRequest, name=name, shard=shard)
             task = self._shard_task(request, location, workspace)
             if self.slurm is None:
@@ -124,11 +126,11 @@ class GpuProfileOperator(BaseOperator):
         # Airflow calls this in a signal handler and lets ``execute`` go on, which then ends the processes.
         self._killed = True
 
-    def _result_name(self, context: Context) -> str:
+    def _result_name(self, shard: str | None, context: Context) -> str:
         if self.command_name:
             return self.command_name
-        if self.shard:
-            return PurePosixPath(name_of(self.shard)).stem
+        if shard:
+            return stem_of(Path(shard))
         index = _map_index(context)
         return self.task_id if index < 0 else f"{self.task_id}_{index:02}"
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from airflow.sdk import DAG, Param
 
+from airflow_rocprof.core.benchmarks.model_config import MODEL_FILE
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.locations import Location, inside, name_of
+from airflow_rocprof.core.util.locations import Location, inside, join, name_of
 from airflow_rocprof.storage.objects import exists, list_names
 
 _DEFAULT_PROFILER = "default"
@@ -71,7 +72,7 @@ def add_form(
             type="string",
             minLength=1,
             title="Benchmark",
-            description_md="A Tensile config or a list of GEMMs, by its path in a benchmark folder.",
+            description_md="A model, a Tensile config or a list of GEMMs, by its path in a benchmark folder.",
         ),
         "devices": Param(
             devices,
@@ -120,10 +121,12 @@ def choose_profiler(form: TriggerForm, choice: str) -> str | None:
 
 
 def find_benchmark(choice: str, roots: Sequence[Location]) -> str:
-    """The location of a benchmark that is inside one of the roots, links resolved."""
+    """The location of a benchmark that is inside one of the roots. A model's folder gives its config."""
     for root in roots:
-        if (location := inside(root, choice)) and exists(location) and not list_names(location):
-            return location
+        if location := inside(root, choice):
+            file = join(location, MODEL_FILE) if list_names(location) else location
+            if inside(root, file) and exists(file):
+                return file
     folders = ", ".join(map(str, roots)) or "none"
     raise InputError(
         f"The benchmark {choice!r} is not a file in a benchmark folder ({folders}). "

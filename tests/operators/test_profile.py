@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from airflow_rocprof.core.devices import lease_file
 from airflow_rocprof.core.model.shard_result import read_result
 from airflow_rocprof.storage.objects import exists
+from tests.core.benchmarks.models import config
 from tests.gpu_host import ESCAPE, GpuHost, is_gone, script, timings_of, wait_for
 from tests.support import EXAMPLE, ROOT
 
@@ -33,6 +35,24 @@ def results(tmp_path, monkeypatch):
     store.makedirs("/bucket", exist_ok=True)
     monkeypatch.setitem(vars(attach("memory")), "fs", store)
     return f"memory://bucket/{tmp_path.name}"
+
+
+def test_models_get_results_that_are_named_after_their_folders(run_dag, tmp_path):
+    for name in ("Tiny-3.1-1B", "Tiny-3.1-8B"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text(json.dumps(config("llama", 32, 56, 1, 4, vocab_size=64)))
+    shards = [str(tmp_path / "Tiny-3.1-1B"), str(tmp_path / "Tiny-3.1-8B/config.json")]
+
+    run = run_dag(f"""{PREAMBLE}
+        GpuProfileOperator.partial(task_id="profile", dag=dag, results_dir={str(tmp_path / "out")!r},
+            devices="cpu", data_type="f32", tp=2, tokens=4).expand(shard={shards!r})
+    """)
+
+    assert run.states("profile") == ["success"] * 2
+    assert {each.name: read_result(each).measured_shapes for each in (tmp_path / "out").glob("T*")} == {
+        "Tiny-3.1-1B": 5,
+        "Tiny-3.1-8B": 5,
+    }
 
 
 def test_a_label_that_looks_like_a_number_stays_text_under_native_rendering(run_dag, tmp_path):

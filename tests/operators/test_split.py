@@ -11,6 +11,7 @@ from airflow_rocprof._airflow_compat import AirflowFailException
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.model.measurements import Measurement, write_measurements
 from airflow_rocprof.operators import BenchmarkSplitOperator
+from tests.core.benchmarks.models import LLAMA_70B
 from tests.support import EXAMPLE
 
 
@@ -57,6 +58,16 @@ def test_in_a_store_an_older_split_is_replaced_and_other_files_stay(bucket):
     assert execute(devices=[3, 1], **arguments) == [f"{bucket}/plan/example_gpu{n}.yaml" for n in (3, 1)]
     names = {path.name for path in (bucket / "plan").iterdir()}
     assert names == {"example_gpu1.yaml", "example_gpu3.yaml", "example_42.yaml", "plan.json"}
+
+
+def test_a_models_folder_in_a_store_brings_the_file_with_its_quantization(bucket, tmp_path):
+    (bucket / "Llama-3.1-70B/config.json").write_text(json.dumps(LLAMA_70B))
+    (bucket / "Llama-3.1-70B/hf_quant_config.json").write_text('{"quantization": {"quant_algo": "FP8"}}')
+
+    [shard] = execute(benchmark=f"{bucket}/Llama-3.1-70B", out=tmp_path, shards=1, tp=8, tokens=32)
+
+    assert shard.endswith("/Llama-3.1-70B_00.csv")
+    assert {(s.data_type, s.m) for s in read_benchmark(tmp_path / shard).shapes()} >= {("f8", 1280)}
 
 
 def test_timings_come_from_a_package_in_a_store(bucket, tmp_path):

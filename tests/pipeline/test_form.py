@@ -21,6 +21,9 @@ def root(tmp_path):
     (tmp_path / "benchmarks/llm/a b.yaml").touch()
     (tmp_path / "secret.yaml").touch()
     (tmp_path / "benchmarks/link.yaml").symlink_to(tmp_path / "secret.yaml")
+    for model, config in (("Qwen3-8B", "benchmarks/llm/a b.yaml"), ("leaky", "secret.yaml")):
+        (tmp_path / "benchmarks" / model).mkdir()
+        (tmp_path / "benchmarks" / model / "config.json").symlink_to(tmp_path / config)
     return tmp_path / "benchmarks"
 
 
@@ -31,7 +34,13 @@ def test_a_benchmark_is_found_in_any_root_by_either_path(root, tmp_path):
     assert find_benchmark(file, [root]) == file
 
 
-@pytest.mark.parametrize("choice", ["../secret.yaml", "{outside}", "link.yaml", "llm", "gone.yaml", "a\0b"])
+def test_a_models_folder_gives_its_config_which_keeps_the_folders_name(root):
+    assert find_benchmark("Qwen3-8B", [root]) == str(root / "Qwen3-8B/config.json")
+
+
+@pytest.mark.parametrize(
+    "choice", ["../secret.yaml", "{outside}", "link.yaml", "llm", "leaky", "gone.yaml", "a\0b"]
+)
 def test_nothing_outside_the_roots_can_be_named(root, choice):
     with pytest.raises(InputError, match="benchmark_roots"):
         find_benchmark(choice.format(outside=root.parent / "secret.yaml"), [root])

@@ -14,6 +14,7 @@ from tests.core.benchmarks.models import MODELS
 
 FUSED = {"q_proj": "qkv", "k_proj": "qkv", "v_proj": "qkv", "gate_proj": "gate_up", "up_proj": "gate_up"}
 FUSED |= {"q_a_proj": "qkv_a", "kv_a_proj_with_mqa": "qkv_a"}
+FUSED |= {"in_proj_qkv": "qkvz", "in_proj_z": "qkvz", "in_proj_b": "ba", "in_proj_a": "ba"}
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,8 @@ def real_layers(sizes):
             parent, _, own = name.removesuffix(".weight").rpartition(".")
             has_bias = name.replace(".weight", ".bias") in sizes
             rows = math.ceil(size[0] / 64) * 64 if own == "lm_head" else size[0]
+            if own == "k_proj" and f"{parent}.v_proj.weight" not in sizes:
+                rows *= 2  # Where Gemma 4's values are its keys, vLLM loads the weights twice.
             outputs[parent, FUSED.get(own, own), size[1], has_bias] += rows
     return Counter((rows, inputs, has_bias) for (_, _, inputs, has_bias), rows in outputs.items())
 

@@ -1,21 +1,21 @@
-"""A Hugging Face ``config.json`` as the linear layers of one rank of a server.
+"""A Hugging Face ``config.json`` as the GEMMs of one rank of a server, with their types and scales.
 
-The sizes follow vLLM 0.36: ``layers/linear.py``, ``layers/vocab_parallel_embedding.py`` and
-``kernels/linear/fp8/`` under its ``model_executor``.
+The scales follow vLLM 0.36: ``layers/quantization/`` and ``kernels/linear/fp8/`` under ``model_executor``.
 """
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from airflow_rocprof.core.benchmarks.calls import SCALAR_SCALE, VECTOR_SCALE, bias_fields, shape_of_call
 from airflow_rocprof.core.benchmarks.gemm_list import GemmList
 from airflow_rocprof.core.benchmarks.limits import read_whole
+from airflow_rocprof.core.benchmarks.model_layers import GIVE_A_LOG, TEXT_MODELS, Layer, model_of
 from airflow_rocprof.core.benchmarks.options import token_counts
 from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.model.datatypes import type_code, type_name
@@ -23,143 +23,17 @@ from airflow_rocprof.core.model.subjects import Shape
 from airflow_rocprof.core.util.csv_table import RowError
 
 MODEL_FILE = "config.json"
+MODELOPT_FILE = "hf_quant_config.json"
+"""Beside the config. Older checkpoints of ModelOpt say only there that they are quantized."""
 MODEL_START = re.compile(r'\s*\{.*"(?:model_type|architectures)"\s*:', re.DOTALL)
 MODEL, BLOCK_FP8_MODEL = "model", "block-fp8-model"
 """The formats, as a plan names them."""
 
 DECODE_TOKENS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 PREFILL_TOKENS = (512, 2048, 8192)
-_VOCABULARY_MULTIPLE = 64
 _PADDED_ROWS, _ROW_PADDING = 512, 256
-_GIVE_A_LOG = "Give a log of the server's calls instead."
-
-Size = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
-Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-
-
-class _Config(msgspec.Struct, kw_only=True):
-    model_type: str
-    hidden_size: Size
-    intermediate_size: Size
-    num_hidden_layers: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
-    num_attention_heads: Size
-    vocab_size: Size
-    num_key_value_heads: Size | None = None
-    head_dim: Size | None = None
-    attention_bias: bool | None = None
-    qkv_bias: bool | None = None
-    mlp_bias: bool | None = None
-    num_experts: int | None = None
-    num_local_experts: int | None = None
-    num_experts_per_tok: Size = 2
-    moe_intermediate_size: Size | None = None
-    shared_expert_intermediate_size: Count = 0
-    decoder_sparse_step: Size = 1
-    mlp_only_layers: list[int] | None = None
-
-    @property
-    def experts(self) -> int:
-        return max(0, self.num_experts or self.num_local_experts or 0)
-
-    @property
-    def dense_size(self) -> int:
-        return self.intermediate_size
-
-    @property
-    def expert_size(self) -> int:
-        return self.moe_intermediate_size or self.intermediate_size
-
-    @property
-    def shared_size(self) -> int:
-        return self.shared_expert_intermediate_size
-
-    def has_experts(self, layer: int) -> bool:
-        is_dense = layer in (self.mlp_only_layers or ()) or (layer + 1) % self.decoder_sparse_step
-        return bool(self.experts) and not is_dense
-
-
-class _Llama4(_Config, kw_only=True):
-    intermediate_size_mlp: Size = 16384
-    interleave_moe_layer_step: Count = 1
-
-    @property
-    def dense_size(self) -> int:
-        return self.intermediate_size_mlp
-
-    @property
-    def shared_size(self) -> int:
-        return self.intermediate_size
-
-    def has_experts(self, layer: int) -> bool:
-        step = self.interleave_moe_layer_step
-        return bool(self.experts and step) and (layer + 1) % step == 0
-
-
-class _DeepSeek(_Config, kw_only=True):
-    q_lora_rank: Size | None = 1536
-    kv_lora_rank: Size = 512
-    qk_nope_head_dim: Size = 128
-    qk_rope_head_dim: Size = 64
-    v_head_dim: Size = 128
-    n_routed_experts: Count | None
-    n_shared_experts: Count | None
-    first_k_dense_replace: Count
-    moe_layer_freq: Size = 1
-
-    @property
-    def experts(self) -> int:
-        return self.n_routed_experts or 0
-
-    @property
-    def shared_size(self) -> int:
-        return self.expert_size * (self.n_shared_experts or 0)
-
-    def has_experts(self, layer: int) -> bool:
-        return bool(self.experts) and layer >= self.first_k_dense_replace and layer % self.moe_layer_freq == 0
-
-
-_GEMMA = {"head_dim": 256, "num_key_value_heads": 4}
-# By model_type: what transformers takes for a key that a file leaves out. Gemma 3's files leave out many.
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "llama": {},
-    "llama4_text": {"num_key_value_heads": 8, "head_dim": 128, "vocab_size": 202048}
-    | {"num_local_experts": 16, "num_experts_per_tok": 1},
-    "mistral": {"num_key_value_heads": 8},
-    "ministral": {"num_key_value_heads": 8},
-    "ministral3": {"num_key_value_heads": 8, "head_dim": 128},
-    "mixtral": {"num_key_value_heads": 8, "num_local_experts": 8},
-    "qwen2": {"num_key_value_heads": 32, "qkv_bias": True},
-    "qwen2_moe": {"num_key_value_heads": 16, "qkv_bias": True, "num_experts_per_tok": 4}
-    | {"num_experts": 60, "moe_intermediate_size": 1408, "shared_expert_intermediate_size": 5632},
-    "qwen3": {"num_key_value_heads": 32, "head_dim": 128},
-    "qwen3_moe": {"num_key_value_heads": 4, "num_experts_per_tok": 8}
-    | {"num_local_experts": 128, "moe_intermediate_size": 768},
-    "gemma": _GEMMA | {"num_key_value_heads": 16},
-    "gemma2": _GEMMA,
-    "gemma3_text": _GEMMA | {"num_attention_heads": 8, "vocab_size": 262208},
-    "deepseek_v2": {"n_routed_experts": 64, "n_shared_experts": 2, "first_k_dense_replace": 0}
-    | {"moe_intermediate_size": 1407},
-    "deepseek_v3": {"n_routed_experts": 256, "n_shared_experts": 1, "first_k_dense_replace": 3}
-    | {"moe_intermediate_size": 2048, "num_experts_per_tok": 8},
-    "gpt_oss": {"num_key_value_heads": 8, "head_dim": 64, "attention_bias": True}
-    | {"num_local_experts": 128, "num_experts_per_tok": 4},
-}
-_OWN_KEYS: dict[str, type[_Config]] = {
-    "llama4_text": _Llama4,
-    "deepseek_v2": _DeepSeek,
-    "deepseek_v3": _DeepSeek,
-}
-_TEXT_MODELS = {"gemma3": "gemma3_text", "llama4": "llama4_text", "mistral3": "mistral"}
-"""Models that also see images, with the usual type of their ``text_config``."""
-
-
-class Layer(NamedTuple):
-    label: str
-    outputs: int
-    inputs: int
-    bias: bool = False
-    modules: tuple[str, ...] = ()
-    """If it can be quantized, its names in a checkpoint: that of its first part, and its own if fused."""
+_MODELOPT_UNITS = {"FP8": "tensor", "FP8_PER_CHANNEL_PER_TOKEN": "channel"}
+_TOO_UNSTABLE_IN_F16 = ("gemma2", "gemma3_text")
 
 
 class Fp8(NamedTuple):
@@ -171,9 +45,6 @@ class Fp8(NamedTuple):
 
 
 def read_model_config(source: Source) -> GemmList:
-    # ModelOpt says only in this file that the checkpoint is quantized, and vLLM looks there.
-    if source.path.name == MODEL_FILE and source.path.with_name("hf_quant_config.json").exists():
-        raise _unknown_quantization("modelopt")
     try:
         fields = json.loads(read_whole(source.text, source.path))
     except (ValueError, RecursionError) as error:
@@ -185,18 +56,19 @@ def read_model_config(source: Source) -> GemmList:
 
 
 def _read(fields: dict[str, Any], source: Source) -> GemmList:
-    if (outer := str(fields.get("model_type"))) in _TEXT_MODELS:
+    if (outer := str(fields.get("model_type"))) in TEXT_MODELS:
         text = msgspec.convert(fields.get("text_config") or {}, dict[str, Any])
         fields = (
-            fields | {"model_type": _TEXT_MODELS[outer]} | {k: v for k, v in text.items() if v is not None}
+            fields | {"model_type": TEXT_MODELS[outer]} | {k: v for k, v in text.items() if v is not None}
         )
         source.note("The vision tower is left out.")
-    config = _config(fields)
+    model = model_of(fields)
     # Early releases of compressed-tensors wrote the second key.
-    fp8 = _fp8(fields.get("quantization_config") or fields.get("compression_config"), source)
+    quantization = fields.get("quantization_config") or fields.get("compression_config")
+    fp8 = _fp8(quantization or _modelopt_file(source), source)
     dtype, tp = _data_type(fields, source), int(source.option("tp") or 1)
-    layers = Counter((each._replace(modules=()), _scaling(each, fp8)) for each in _layers(config, tp))
-    head = Layer("lm_head", _part(_padded(config.vocab_size), tp, "padded vocabulary"), config.hidden_size)
+    layers = Counter((each._replace(modules=()), _scaling(each, fp8)) for each in model.layers(tp))
+    head = model.head(tp)
 
     given, tally = token_counts(source.option("tokens")), source.tally
     for tokens in given or (*DECODE_TOKENS, *PREFILL_TOKENS):
@@ -209,39 +81,11 @@ def _read(fields: dict[str, Any], source: Source) -> GemmList:
     ranks = f"one of {tp} ranks" if tp > 1 else "the whole model (--tp gives those of one rank)"
     source.note(f"The linear layers of {ranks}, as vLLM runs them.")
     source.note(_note_on_tokens(given))
-    if isinstance(config, _DeepSeek):
-        source.note(
-            "kv_b_proj runs only in prefill. Decode has batched products in its place, which are left out."
-        )
-    if config.experts:
-        source.note(_note_on_experts(config, tp, head))
+    for note in model.notes(tp):
+        source.note(note)
     if fp8:
         source.note(_note_on_fp8(fp8, dtype))
     return source.gemm_list(BLOCK_FP8_MODEL if fp8 and fp8.weights == "block" else MODEL)
-
-
-def _config(fields: dict[str, Any]) -> _Config:
-    if (family := str(fields.get("model_type"))) not in _DEFAULTS:
-        raise RowError(
-            f"we do not know the architecture with the model_type {family!r}, only "
-            f"{', '.join(sorted([*_DEFAULTS, *_TEXT_MODELS]))}. {_GIVE_A_LOG}"
-        )
-    for name in msgspec.convert(fields.get("architectures") or [], list[str]):
-        if not name.endswith(("ForCausalLM", "ForConditionalGeneration")):
-            raise RowError(f"we know the architectures that generate text, and not {name!r}.")
-    config: _Config = msgspec.convert(
-        _DEFAULTS[family] | fields, _OWN_KEYS.get(family, _Config), strict=False
-    )
-    # Each family heeds only its own keys.
-    if family.startswith(("qwen2", "mi")):
-        config.attention_bias = False
-    if family != "llama":
-        config.mlp_bias = False
-    if not family.startswith(("llama", "qwen2_moe")):
-        config.qkv_bias = family == "qwen2" or None
-    if not family.endswith(("mixtral", "_moe", "llama4_text", "gpt_oss")):
-        config.num_experts = config.num_local_experts = None
-    return config
 
 
 def _data_type(fields: Mapping[str, Any], source: Source) -> str:
@@ -250,79 +94,11 @@ def _data_type(fields: Mapping[str, Any], source: Source) -> str:
         if type_code(given) not in ("h", "b", "s"):
             raise RowError(f"a model runs in bf16, f16 or f32, not {given}. For fp8, give an fp8 checkpoint.")
         return type_code(given)
-    if (code := type_code(fields.get("dtype") or fields.get("torch_dtype"))) in ("h", "b"):
+    code = type_code(fields.get("dtype") or fields.get("torch_dtype"))
+    if code == "b" or (code == "h" and fields["model_type"] not in _TOO_UNSTABLE_IN_F16):
         return code
-    source.note("The config names no 16-bit type, so bf16, as in vLLM. Set it with --type (data_type).")
+    source.note("The config names no 16-bit type that vLLM takes, so bf16. Set it with --type (data_type).")
     return "b"
-
-
-def _layers(config: _Config, tp: int) -> Iterator[Layer]:
-    hidden, heads = config.hidden_size, _part(config.num_attention_heads, tp, "attention heads")
-    for number in range(config.num_hidden_layers):
-        layer = f"model.layers.{number}"
-        mlp = f"{layer}.feed_forward" if isinstance(config, _Llama4) else f"{layer}.mlp"
-        if isinstance(config, _DeepSeek):
-            yield from _latent_attention(config, heads, f"{layer}.self_attn")
-        else:
-            yield from _attention(config, heads, tp, f"{layer}.self_attn")
-        if not config.has_experts(number):
-            yield from _mlp(config, config.dense_size, tp, "", mlp)
-            continue
-        _part(config.expert_size, tp, "experts' intermediate size")
-        yield Layer("router", config.experts, hidden, bias=config.model_type == "gpt_oss")
-        if config.shared_size:
-            shared = "shared_experts" if isinstance(config, _DeepSeek) else "shared_expert"
-            yield from _mlp(config, config.shared_size, tp, f"{shared}.", f"{mlp}.{shared}")
-        if config.shared_expert_intermediate_size:
-            yield Layer("shared_expert_gate", 1, hidden)
-
-
-def _attention(config: _Config, heads: int, tp: int, module: str) -> Iterator[Layer]:
-    hidden, all_heads = config.hidden_size, config.num_attention_heads
-    head_size, all_kv_heads = config.head_dim or hidden // all_heads, config.num_key_value_heads or all_heads
-    # With more ranks than KV heads, each rank has a copy of one.
-    kv_heads = 1 if tp % all_kv_heads == 0 else _part(all_kv_heads, tp, "KV heads")
-    # Only the first rank adds the bias of a layer that is split by its inputs. These are that rank's layers.
-    o_bias = bool(config.attention_bias)
-    qkv_bias = o_bias if config.qkv_bias is None else config.qkv_bias
-    names = (f"{module}.q_proj", f"{module}.qkv_proj")
-    yield Layer("qkv_proj", (heads + 2 * kv_heads) * head_size, hidden, qkv_bias, names)
-    yield Layer("o_proj", hidden, heads * head_size, o_bias, (f"{module}.o_proj",))
-
-
-def _latent_attention(config: _DeepSeek, heads: int, module: str) -> Iterator[Layer]:
-    """Every rank has the whole of the layers that compress, and its heads' part of the others."""
-
-    def layer(label: str, outputs: int, inputs: int, *parts: str) -> Layer:
-        return Layer(label, outputs, inputs, modules=tuple(f"{module}.{name}" for name in (*parts, label)))
-
-    hidden, latent = config.hidden_size, config.kv_lora_rank + config.qk_rope_head_dim
-    queries = heads * (config.qk_nope_head_dim + config.qk_rope_head_dim)
-    if config.q_lora_rank:
-        yield layer("fused_qkv_a_proj", config.q_lora_rank + latent, hidden, "q_a_proj")
-        yield layer("q_b_proj", queries, config.q_lora_rank)
-    else:
-        yield layer("kv_a_proj_with_mqa", latent, hidden)
-        yield layer("q_proj", queries, hidden)
-    yield layer("kv_b_proj", heads * (config.qk_nope_head_dim + config.v_head_dim), config.kv_lora_rank)
-    yield layer("o_proj", hidden, heads * config.v_head_dim)
-
-
-def _mlp(config: _Config, size: int, tp: int, prefix: str, module: str) -> Iterator[Layer]:
-    size, bias = _part(size, tp, "intermediate size"), bool(config.mlp_bias)
-    names = (f"{module}.gate_proj", f"{module}.gate_up_proj")
-    yield Layer(f"{prefix}gate_up_proj", 2 * size, config.hidden_size, bias, names)
-    yield Layer(f"{prefix}down_proj", config.hidden_size, size, bias, (f"{module}.down_proj",))
-
-
-def _part(size: int, tp: int, what: str) -> int:
-    if size % tp:
-        raise RowError(f"--tp {tp} does not divide the model's {what}, {size}.")
-    return size // tp
-
-
-def _padded(vocabulary: int) -> int:
-    return -(-vocabulary // _VOCABULARY_MULTIPLE) * _VOCABULARY_MULTIPLE
 
 
 def _shape(layer: Layer, tokens: int, dtype: str, fp8: Fp8 | None) -> Shape:
@@ -368,7 +144,9 @@ class _Group(msgspec.Struct):
 
 
 class _Quantization(msgspec.Struct):
-    quant_method: str
+    quant_method: str = "unnamed"
+    quant_algo: str | None = None
+    """ModelOpt's name of the method."""
     weight_block_size: list[int] | None = None
     config_groups: dict[str, _Group] | None = None
     global_quant_config: _Group | None = None
@@ -377,17 +155,29 @@ class _Quantization(msgspec.Struct):
     modules_to_not_convert: list[str] | None = None
     ignore: list[str] | None = None
     exclude: list[str] | None = None
+    exclude_modules: list[str] | None = None
+
+
+def _modelopt_file(source: Source) -> object:
+    if source.path.name != MODEL_FILE or not (path := source.path.with_name(MODELOPT_FILE)).exists():
+        return None
+    try:
+        return json.loads(path.read_bytes())["quantization"]
+    except (OSError, ValueError, RecursionError, LookupError, TypeError) as error:
+        raise RowError(f"{MODELOPT_FILE} beside it does not tell its quantization: {error!r}.") from None
 
 
 def _fp8(fields: object, source: Source) -> Fp8 | None:
     if not fields:
         return None
     given = msgspec.convert(fields, _Quantization, strict=False)
-    method = given.quant_method
+    method = given.quant_algo or given.quant_method
     ignored = given.ignored_layers or given.modules_to_not_convert or given.ignore or given.exclude or []
     if method == "fp8":
         unit = "block" if given.weight_block_size else "tensor"
         return Fp8(unit, unit, ignored)
+    if unit := _MODELOPT_UNITS.get(method, ""):
+        return Fp8(unit, unit, ignored or given.exclude_modules or [], pads_weights=False)
     if method == "fbgemm_fp8":
         return Fp8("channel", "channel", ignored)
     if method == "mxfp4":
@@ -410,7 +200,7 @@ def _fp8(fields: object, source: Source) -> Fp8 | None:
 
 
 def _unknown_quantization(name: str) -> RowError:
-    return RowError(f"of quantized models we know fp8, and not {name!r}. {_GIVE_A_LOG}")
+    return RowError(f"of quantized models we know fp8, and not {name!r}. {GIVE_A_LOG}")
 
 
 def _scaling(layer: Layer, fp8: Fp8 | None) -> Fp8 | None:
@@ -441,17 +231,6 @@ def _note_on_tokens(given: Sequence[int]) -> str:
     return (
         f"No tokens given, so one step each of {decode} (decode) and {prefill} (prefill, without the head, "
         "which sees only a prompt's last token). Set them with --tokens."
-    )
-
-
-def _note_on_experts(config: _Config, tp: int, head: Layer) -> str:
-    size = config.expert_size / tp
-    layers = sum(map(config.has_experts, range(config.num_hidden_layers)))
-    routed = layers * config.num_experts_per_tok * 3 * size * config.hidden_size
-    listed = sum(layer.outputs * layer.inputs for layer in (*_layers(config, tp), head))
-    return (
-        f"The routed experts are left out: they are {routed / (routed + listed):.0%} of the FLOPs of a "
-        "token's linear layers, and servers run them in kernels of their own."
     )
 
 

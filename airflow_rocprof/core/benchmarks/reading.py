@@ -19,7 +19,12 @@ from typing import TypeVar
 from airflow_rocprof.core.benchmarks import aiter, gemm_csv, logs, pytorch, tunableop, tuner_lists
 from airflow_rocprof.core.benchmarks.gemm_list import CallTally, GemmList, NoGemmsError
 from airflow_rocprof.core.benchmarks.limits import MAX_SIZES, TOO_MANY_SIZES, read_whole, screen_text
-from airflow_rocprof.core.benchmarks.model_config import MODEL_FILE, MODEL_START, read_model_config
+from airflow_rocprof.core.benchmarks.model_config import (
+    MODEL_FILE,
+    MODEL_START,
+    MODELOPT_FILE,
+    read_model_config,
+)
 from airflow_rocprof.core.benchmarks.options import NO_OPTIONS, ReadOptions
 from airflow_rocprof.core.benchmarks.source import Source
 from airflow_rocprof.core.benchmarks.tensile.config import PROBLEMS, TensileConfig
@@ -27,7 +32,7 @@ from airflow_rocprof.core.benchmarks.trace import TRACE_START, read_trace
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.util.csv_table import BARE_ROW, RowError
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.locations import Inputs, flatten, join
+from airflow_rocprof.core.util.locations import Inputs, Location, flatten, join, name_of, parent_of
 from airflow_rocprof.core.util.store import Store, matches
 
 FORMATS = (
@@ -94,10 +99,19 @@ def find_files(benchmark: Inputs, store: Store) -> list[str]:
     found = [file for pattern in flatten(benchmark) for file in matches(store, pattern) or [str(pattern)]]
     if not found:
         raise InputError("The benchmark is an empty list. Name at least one file.")
-    # Of a model's folder we want only the config, and not its weights.
-    configs = (join(file, MODEL_FILE) for file in found)
-    found = [config if store.exists(config) else file for file, config in zip(found, configs, strict=True)]
-    return _each_once(found, store.place)
+    return _each_once((config_if_model(file, store) for file in found), store.place)
+
+
+def config_if_model(location: Location, store: Store) -> str:
+    """Of a model's folder we want only the config, and not its weights."""
+    return config if store.exists(config := join(location, MODEL_FILE)) else str(location)
+
+
+def fetch_file(file: str, store: Store, only: Callable[[str], bool] = lambda name: True) -> Path:
+    """Like ``Store.fetch``, but a model's config comes with the other file that its reader looks for."""
+    if name_of(file) == MODEL_FILE and store.exists(join(folder := parent_of(file), MODELOPT_FILE)):
+        return store.fetch(folder, only=lambda name: name in (MODEL_FILE, MODELOPT_FILE)) / MODEL_FILE
+    return store.fetch(file, only=only)
 
 
 def _each_once(names: Iterable[T], place: Callable[[T], Path]) -> list[T]:
@@ -119,16 +133,17 @@ def list_file(path: Path) -> Path:
 
 def default_name(paths: Sequence[Path]) -> str:
     """A file's stem. For several, their common start, without the ranks or process ids that follow it."""
-    stems = list(map(_stem, paths))
+    stems = [stem_of(path.parent / path.name.removesuffix(".gz")) for path in paths]
     if len(stems) == 1:
         return stems[0]
     start = os.path.commonprefix(stems)  # noqa: RUF071 - these are names, not paths
     return start.rstrip("0123456789_-. ") or stems[0]
 
 
-def _stem(path: Path) -> str:
+def stem_of(path: Path) -> str:
+    """A model's config goes by the name of its folder."""
     if path.name != MODEL_FILE:
-        return Path(path.name.removesuffix(".gz")).stem
+        return path.stem
     folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 - without following the cache's links
     # Hugging Face's cache has models--OWNER--NAME/snapshots/COMMIT/config.json.
     return (

@@ -13,7 +13,7 @@ from typing import Any
 
 from airflow_rocprof.core.ab.stages import AbOptions, judge_ab, measure_ab
 from airflow_rocprof.core.benchmarks import Benchmark, read_benchmark
-from airflow_rocprof.core.benchmarks.reading import find_files
+from airflow_rocprof.core.benchmarks.reading import fetch_file, find_files
 from airflow_rocprof.core.bisection.search import BISECTION_FILE, Bisection, Search, UnusableBuildError
 from airflow_rocprof.core.measure.checks import host_problems
 from airflow_rocprof.core.measure.request import ProfileRequest, ShardSetup
@@ -211,7 +211,8 @@ def _read_parts(
 ) -> tuple[list[Benchmark], frozenset[Subject]]:
     """What to cut shards from, and the shapes to start with. Of a package, those that got slower."""
     files = [
-        store.fetch(file, only=lambda name: not name.endswith(".db")) for file in find_files(benchmark, store)
+        fetch_file(file, store, lambda name: not name.endswith(".db"))
+        for file in find_files(benchmark, store)
     ]
     package = files[0]
     if len(files) > 1 or not (package / MANIFEST_FILE).is_file():

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
 from airflow_rocprof.core.benchmarks.options import ReadOptions
+from airflow_rocprof.core.benchmarks.reading import list_file, stem_of
 from airflow_rocprof.core.model.build import BUILD_FILE, Build, as_build, checked_labels
 from airflow_rocprof.core.model.device import DeviceSelection
 from airflow_rocprof.core.model.settings import Settings
@@ -130,7 +131,7 @@ class ProfileRequest(ReadOptions):
         # From a DAG's author, and from native templates, numbers and paths come where text is meant.
         plain = {
             "command": [str(word) for word in self.command],
-            "shard": Path(self.shard) if self.shard else None,
+            "shard": list_file(Path(self.shard)) if self.shard else None,
             "cwd": Path(self.cwd).expanduser().absolute() if self.cwd else None,
             "env": {name: str(value) for name, value in self.env.items()},
             "build": as_build(self.build or None),
@@ -221,7 +222,7 @@ class ShardSetup:
         if request.name:
             return request.name
         if request.shard:
-            return request.shard.stem
+            return stem_of(request.shard)
         return Path(request.command[0]).name if self.profiler.needs_program else self.profiler.name
 
 

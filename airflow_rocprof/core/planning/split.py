@@ -9,7 +9,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from airflow_rocprof.core.benchmarks import Benchmark, GemmList, read_benchmark
-from airflow_rocprof.core.benchmarks.reading import collector_paused, default_name, find_files, list_file
+from airflow_rocprof.core.benchmarks.reading import (
+    collector_paused,
+    default_name,
+    fetch_file,
+    find_files,
+    list_file,
+)
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE, Measurement
 from airflow_rocprof.core.model.plan import BenchmarkInfo, EmptyGroup, Plan, PlannedShard
 from airflow_rocprof.core.model.shard_result import ShardResult
@@ -68,7 +74,7 @@ def split_benchmark(
     """
     locations = find_files(benchmark, store)
     # Of a package, only the measurements are needed.
-    paths = [store.fetch(location, only=lambda name: name == MEASUREMENTS_FILE) for location in locations]
+    paths = [fetch_file(location, store, lambda name: name == MEASUREMENTS_FILE) for location in locations]
     plan, files = plan_split(paths, options, timings, divide)
     check(plan)
     ShardFolder(out, store).install(plan, files, inputs=locations)

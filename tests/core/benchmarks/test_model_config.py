@@ -6,8 +6,19 @@ import pytest
 
 from airflow_rocprof.core.benchmarks import read_benchmark
 from airflow_rocprof.core.benchmarks.options import ReadOptions
+from airflow_rocprof.core.model.shard_result import read_result
 from airflow_rocprof.core.util.errors import InputError
-from tests.core.benchmarks.models import DEEPSEEK, GPT_OSS, LLAMA_4, LLAMA_70B, MIXTRAL, MODELS
+from tests.core.benchmarks.models import (
+    DEEPSEEK,
+    GEMMA_4,
+    GPT_OSS,
+    LLAMA_4,
+    LLAMA_70B,
+    MIXTRAL,
+    MODELS,
+    QWEN_3_5,
+    config,
+)
 from tests.support import cli
 
 
@@ -74,6 +85,33 @@ def test_a_rank_of_deepseek_has_the_whole_of_the_compressing_layer(tmp_path):
     assert {call.shape.n for call in benchmark.calls if call.label == "kv_b_proj"} == {512, 2048, 8192}
 
 
+def test_a_rank_of_qwen_3_5_has_linear_attention_and_gates_beside_its_queries(tmp_path):
+    assert layers(read(tmp_path, QWEN_3_5, tp=8, tokens=8)) == {
+        "in_proj_qkvz": (2048, 5120, 6),
+        "in_proj_ba": (12, 5120, 6),
+        "out_proj": (5120, 768, 6),
+        "qkv_proj": ((2 * 4 + 2) * 256, 5120, 2),
+        "o_proj": (5120, 1024, 2),
+        "gate_up_proj": (4352, 5120, 8),
+        "down_proj": (5120, 2176, 8),
+        "lm_head": (31040, 5120, 1),
+    }
+
+
+def test_the_global_layers_of_gemma_4_have_heads_of_their_own(tmp_path):
+    calls = read(tmp_path, GEMMA_4, tp=8, tokens=8).calls
+
+    found = [(call.shape.m, call.call_count) for call in calls if call.label == "qkv_proj"]
+    assert found == [((4 + 2 * 2) * 256, 5), ((4 + 2 * 1) * 512, 2)]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("gemma", "h"), ("gemma2", "b"), ("gemma3", "b")])
+def test_vllm_runs_gemma_2_and_3_in_bf16_even_if_they_were_saved_in_f16(tmp_path, name, expected):
+    shapes = read(tmp_path, MODELS[name] | {"torch_dtype": "float16"}).shapes()
+
+    assert {shape.data_type for shape in shapes} == {expected}
+
+
 def test_the_listed_layers_of_an_mxfp4_checkpoint_are_in_16_bits(tmp_path):
     quantized = GPT_OSS | {"quantization_config": {"quant_method": "mxfp4"}}
 
@@ -99,6 +137,7 @@ QUARK_WITH_KV_CACHE["layer_quant_config"] = {"*k_proj": QUARK | {"output_tensors
         ({"quant_method": "fp8", "weight_block_size": [128, 128]}, ("f8", "dest_type=b;scaleA=1;scaleB=1")),
         ({"quant_method": "fbgemm_fp8"}, ("f8", "dest_type=b;scaleA=2;scaleB=2")),
         ({"quant_method": "quark", "global_quant_config": QUARK}, ("f8", "dest_type=b;scaleA=1;scaleB=1")),
+        ({"quant_method": "modelopt", "quant_algo": "FP8"}, ("f8", "dest_type=b;scaleA=1;scaleB=1")),
         (QUARK_WITH_KV_CACHE, ("f8", "dest_type=b;scaleA=1;scaleB=1")),
         (compressed("channel", "token"), ("f8", "dest_type=b;scaleA=2;scaleB=2")),
         (compressed("channel", "tensor"), ("f8", "dest_type=s;scaleA=1;scaleB=1")),
@@ -147,6 +186,8 @@ def test_an_ignored_layer_is_found_under_its_fused_name_and_inside_a_larger_mode
         (MODELS["qwen2"], {"tp": 7}, "--tp 7 does not divide the model's KV heads, 4"),
         (LLAMA_70B, {"data_type": "fp8"}, "give an fp8 checkpoint"),
         (LLAMA_70B | {"hidden_size": "big"}, {}, "hidden_size"),
+        (MODELS["qwen3_next"] | {"layer_types": ["full_attention"]}, {}, "layer_types must name 5 layers"),
+        (LLAMA_70B | {"quantization_config": {"quant_algo": "NVFP4"}}, {}, "and not 'NVFP4'"),
         ({"model_type": "llama"}, {}, "missing required field `hidden_size`"),
         ({"model_type": "gemma3"}, {}, "missing required field `hidden_size`"),
         (json.dumps(LLAMA_70B)[:-9], {}, "not valid JSON"),
@@ -165,9 +206,18 @@ def test_what_we_cannot_follow_is_refused(tmp_path, config, options, message):
 
 
 def test_a_checkpoint_whose_quantization_is_in_another_file_is_not_taken_for_16_bits(tmp_path):
-    (tmp_path / "hf_quant_config.json").write_text('{"quantization": {"quant_algo": "FP8"}}')
+    quantization = {"quant_algo": "FP8", "exclude_modules": ["lm_head", "model.layers.1.mlp*"]}
+    (file := tmp_path / "hf_quant_config.json").write_text(json.dumps({"quantization": quantization}))
 
-    with pytest.raises(InputError, match="and not 'modelopt'"):
+    wide = {
+        call.label: call.call_count
+        for call in read(tmp_path, LLAMA_70B, tokens=8).calls
+        if call.shape.data_type == "b"
+    }
+    assert wide == {"gate_up_proj": 1, "down_proj": 1, "lm_head": 1}
+
+    file.write_text("[]")
+    with pytest.raises(InputError, match="beside it does not tell its quantization"):
         read(tmp_path, LLAMA_70B)
 
 
@@ -175,6 +225,16 @@ def test_a_checkpoint_whose_quantization_is_in_another_file_is_not_taken_for_16_
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match="whole number"):
         ReadOptions(**options)
+
+
+def test_one_device_can_profile_a_models_folder(tmp_path):
+    (folder := tmp_path / "Tiny-1.5B").mkdir()
+    shapes = read(folder, config("llama", 32, 56, 1, 4, vocab_size=64), data_type="f32", tokens=4).shapes()
+
+    cli("profile", folder, "--type", "f32", "--tokens", 4, "--device", "cpu", "--out", tmp_path / "out")
+
+    result = read_result(tmp_path / "out")
+    assert (result.name, result.measured_shapes) == ("Tiny-1.5B", len(shapes))
 
 
 @pytest.mark.parametrize("given", ["Llama-3.1-70B", "Llama-3.1-70B/config.json"])
