@@ -37,6 +37,16 @@ def test_a_rocblas_without_its_kernels_does_not_look_fast(rocm, options):
     assert all("instead of rocblas_status_success" in reason for reason in reasons(result).values())
 
 
+def test_a_hipblaslt_without_its_kernels_does_not_look_fast(rocm):
+    (folder := rocm.folder / "kernels").mkdir()
+    for file in rocm.release.glob("lib/hipblaslt/**/*.dat"):
+        (folder / file.name).symlink_to(file)
+    result = profile(rocm, squares(rocm, 1), env={"HIPBLASLT_TENSILE_LIBPATH": str(folder)})
+
+    assert rocm.measurements == []
+    assert "received HIPBLAS_STATUS_INTERNAL_ERROR" in reasons(result)[64]
+
+
 def test_rocblas_says_which_calls_rotate_and_what_was_assumed_of_atomics(each_rocm):
     each_rocm.with_few_rocblas_kernels()
     result = profile(each_rocm, "rocblas-not-rotating/in.log")

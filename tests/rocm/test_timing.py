@@ -48,6 +48,8 @@ def test_a_hang_costs_only_itself(rocm):
 
     assert [row.shape.m for row in rocm.measurements] == [64, 192]
     assert "hung, and was stopped after" in result.missing[0].reason
+    assert result.error.startswith("The command was silent for 10 s")
+    assert (result.exit_status, result.retryable) == (None, True)
 
 
 def test_a_timeout_keeps_the_timings_of_an_unfinished_process(rocm):

@@ -38,6 +38,16 @@ def test_no_file_of_a_package_holds_a_secret(node, monkeypatch):
     assert files_with("https://(withheld)@host/x.git", out / "h")
 
 
+def test_a_bench_programs_complaint_is_kept_without_its_secret(node):
+    program = node.write("bin/hipblaslt-bench", '#!/bin/sh\necho "error: $VLLM_API_KEY has expired"', 0o755)
+    env = {"PATH": f"{program.parent}:/usr/bin:/bin", "VLLM_API_KEY": "hunter2"}
+
+    result = node.profile(node.write("list.csv", "m,n,k\n8,8,8\n"), profiler="none", env=env)
+
+    assert result.missing[0].reason.endswith("error: (withheld) has expired.")
+    assert files_with("hunter2", node.out) == []
+
+
 def test_a_secret_goes_from_every_table_of_a_commands_own_database(node):
     profile = make_profile(node.folder / "own.db")
     change(profile, "INSERT INTO rocpd_string{uuid} (id, guid, string) VALUES (9999, 'g', 'load hunter2')")

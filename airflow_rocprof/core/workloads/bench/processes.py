@@ -2,12 +2,11 @@
 
 import math
 import re
-import signal
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -22,6 +21,7 @@ from airflow_rocprof.core.process.job import Command, Job
 from airflow_rocprof.core.process.run import Exit, how_it_ended
 from airflow_rocprof.core.process.tools import SHELL_SPECIALS
 from airflow_rocprof.core.util.files import staged
+from airflow_rocprof.core.util.logins import withhold
 from airflow_rocprof.core.workloads.base import Supervise, WorkloadOutput
 from airflow_rocprof.core.workloads.bench.calls import BenchCall
 from airflow_rocprof.core.workloads.bench.output import NoTiming, complaint, printed_key, read_results
@@ -85,11 +85,12 @@ class Learned(msgspec.Struct):
 
 @dataclass
 class Process:
-    """One start of the program. The fields after ``output`` are filled in when it has ended."""
+    """One start of the program. The fields after ``secrets`` are filled in when it has ended."""
 
     stage: Stage
     calls: Sequence[BenchCall]
     output: Path
+    secrets: Sequence[str]
     ending: Exit | None = None
     seconds: float = 0.0
     results: Mapping[Shape, Measurement | NoTiming] = field(default_factory=dict)
@@ -99,8 +100,12 @@ class Process:
     def lines(self) -> list[str]:
         """Its output so far, without a last line that was cut short."""
         with suppress(FileNotFoundError):
-            return self.output.read_text(errors="replace").split("\n")[:-1]
+            return self.read(self.output).split("\n")[:-1]
         return []
+
+    def read(self, file: Path) -> str:
+        """The program's words go into results, so they must hold no login."""
+        return withhold(file.read_text(errors="replace"), self.secrets)
 
     @property
     def hung(self) -> bool:
@@ -108,7 +113,7 @@ class Process:
 
     @property
     def failure(self) -> Exit | None:
-        return self.ending if self.ending and self.ending.status else None
+        return self.ending if self.ending and self.ending.status != 0 else None
 
     @property
     def idle_seconds(self) -> float | None:
@@ -148,30 +153,27 @@ class Starter:
         self, calls: Sequence[BenchCall], stage: Stage, supervise: Supervise, *, batched: bool
     ) -> Process:
         number, errors = len(self.processes) + 1, self.job.work_dir / "errors.txt"
-        process = Process(stage, list(calls), self.job.out_dir / f"{number:03}_{stage.name}.txt")
+        output = self.job.out_dir / f"{number:03}_{stage.name}.txt"
         if batched:
-            arguments = self._write_batch(calls, process.output.with_suffix(".yaml"))
+            arguments = self._write_batch(calls, output.with_suffix(".yaml"))
         else:
             arguments = self.program.arguments(calls[0].options)
         command = Command(
             [self._path, *arguments],
             self._env | (self.program.check_variables if stage.checked else {}),
             speaker=self.program.name,
-            output=str(process.output),
+            output=str(output),
             errors=str(errors),
             patience=max(map(self._patience, calls)),
         )
         profiled = stage.profiled and bool(self.job.profiler)
         command = (self.job.part(number) if profiled else self.job).wrap(command, profiled=profiled)
-        self.processes.append(process)
+        self.processes.append(process := Process(stage, list(calls), output, command.secrets))
         since = time.monotonic()
-        ending = supervise(command)
+        process.ending = supervise(command)
         process.seconds = time.monotonic() - since
-        process.ending = (
-            replace(ending, status=-signal.SIGTERM, speaker=command.speaker) if ending.silent else ending
-        )
         process.results = read_results(process.lines(), calls, self.program)
-        process.errors = errors.read_text(errors="replace").splitlines()
+        process.errors = process.read(errors).splitlines()
         for shape, result in process.results.items() if stage.timed else ():
             if isinstance(result, Measurement):
                 self.call_seconds[shape] = result.ns / 1e9
