@@ -105,12 +105,18 @@ def fallback(tools: Tools, *, has_run: bool) -> Problem | None:
     A short process may escape the watcher, so what was not seen proves nothing by itself.
     """
     libraries, who = _own_libraries(tools), f"The build {tools.build.name or 'under test'}"
+    bare = {
+        name for name in re.split("[: ]", tools.own.env.get("LD_PRELOAD", "")) if name and "/" not in name
+    }
+    if tools.linked and (unfound := bare - {Path(path).name for path in tools.linked}):
+        cause = f"{who} has {min(unfound)} in LD_PRELOAD, which the loader does not find."
+        return Problem(cause, "Give its absolute path.")
     if not (libraries or tools.own_program_folders):
         return None
     loaded = _loaded(tools)
     named = _entries(tools, "LD_LIBRARY_PATH")
-    if named and not any(libraries[folder] for folder in named):
-        cause = f"{who} has no shared library in its LD_LIBRARY_PATH, {os.pathsep.join(named)}."
+    if named and not libraries[named[0]] and not _is_inherited("LD_LIBRARY_PATH", named[0]):
+        cause = f"{who} has no shared library in {named[0]}, the first folder of its LD_LIBRARY_PATH."
         return Problem(cause, "Name the folder that holds the .so files.")
     used = {
         place
@@ -183,7 +189,11 @@ def _entries(tools: Tools, name: str) -> list[str]:
 
 def _paths_in_variables(tools: Tools) -> Iterator[tuple[str, str]]:
     for name in ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", *TUNING_VARIABLES):
-        # A value often ends with the worker's own, and a PATH with the usual folders, which need not exist.
-        inherited = os.environ.get(name, "").split(os.pathsep)
+        # A PATH often ends with the usual folders, which need not exist.
         paths = _entries(tools, name)[: 1 if name == "PATH" else None]
-        yield from ((name, path) for path in paths if path not in inherited)
+        yield from ((name, path) for path in paths if not _is_inherited(name, path))
+
+
+def _is_inherited(name: str, path: str) -> bool:
+    """A build's variable often includes the worker's own value, for which the build does not answer."""
+    return path in os.environ.get(name, "").split(os.pathsep)

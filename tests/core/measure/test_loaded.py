@@ -82,13 +82,14 @@ def test_in_a_container_the_library_is_the_containers(node, installed, is_late):
     assert str(installed) not in result.builds[0].libraries
 
 
-@pytest.mark.parametrize("way", ["LD_LIBRARY_PATH", "LD_PRELOAD", "rocm_path"])
+@pytest.mark.parametrize("way", ["LD_LIBRARY_PATH", "LD_PRELOAD", "bare name", "rocm_path"])
 def test_a_build_may_add_only_a_library(node, installed, way):
     node.configure(rocm_path=installed.parents[1])
     app, own = program(node.folder / "app", installed, rpath_wins=False), library(node.folder / "pr/lib", 2)
     builds = {
         "LD_LIBRARY_PATH": Build(env={way: own.parent}),
         "LD_PRELOAD": Build(env={way: own}),
+        "bare name": Build(env={"LD_PRELOAD": own.name, "LD_LIBRARY_PATH": own.parent}),
         "rocm_path": Build(rocm_path=own.parents[1]),
     }
 
@@ -125,6 +126,11 @@ def test_each_way_of_falling_back_is_refused_before_the_run(node, installed):
         (Build(env={"LD_LIBRARY_PATH": "pr/lib"}), "the relative path pr/lib"),
         (Build(env={"LD_LIBRARY_PATH": f"{installed.parent}:/no/lib"}), "/no/lib in LD_LIBRARY_PATH"),
         (Build(env={"LD_LIBRARY_PATH": own.parents[1]}), "no shared library"),
+        (Build(env={"LD_LIBRARY_PATH": f"{own.parents[1]}:{installed.parent}"}), "no shared library"),
+        (
+            Build(env={"LD_PRELOAD": "libhipblaslt.so.9"}),
+            "the loader does not find",
+        ),
         (Build(env={"LD_PRELOAD": "/no/lib.so"}), "/no/lib.so in LD_PRELOAD"),
         (Build(env={"HIPBLASLT_TUNING_OVERRIDE_FILE": "/no/tuning.txt"}), "/no/tuning.txt in HIPBLASLT"),
         (Build(env={"PATH": "/no/bin:/usr/bin"}), "/no/bin in PATH"),
