@@ -296,7 +296,9 @@ def test_an_error_names_the_stores_file_and_not_its_copy(store, workspace, tmp_p
     assert location_of(damaged) == str(damaged)
 
 
-@pytest.mark.parametrize("text", ["m,n,k\n8,x,8", "BenchmarkProblems: [", "BenchmarkProblems: 3"])
+@pytest.mark.parametrize(
+    "text", ["", "nothing", "m,n,k\n8,x,8", "BenchmarkProblems: [", "BenchmarkProblems: 3"]
+)
 def test_a_bad_benchmark_goes_by_its_uri(store, workspace, tmp_path, text):
     (file := tmp_path / "gemms").write_text(text)
     uri = workspace.publish(file, f"{ROOT}/gemms")

@@ -32,7 +32,15 @@ from airflow_rocprof.core.benchmarks.trace import TRACE_START, read_trace
 from airflow_rocprof.core.model.measurements import MEASUREMENTS_FILE
 from airflow_rocprof.core.util.csv_table import BARE_ROW, RowError
 from airflow_rocprof.core.util.errors import InputError
-from airflow_rocprof.core.util.locations import Inputs, Location, flatten, join, name_of, parent_of
+from airflow_rocprof.core.util.locations import (
+    Inputs,
+    Location,
+    flatten,
+    join,
+    location_of,
+    name_of,
+    parent_of,
+)
 from airflow_rocprof.core.util.store import Store, matches
 
 FORMATS = (
@@ -186,7 +194,9 @@ def _read_lists(paths: Sequence[Path], options: ReadOptions) -> GemmList:
                 raise
             continue
         if not isinstance(benchmark, GemmList):
-            raise InputError(f"{path} is a Tensile config, which cannot be combined with other files.")
+            raise InputError(
+                f"{location_of(path)} is a Tensile config, which cannot be combined with other files."
+            )
         lists[path] = benchmark
     return _combine(lists, without_gemms)
 
@@ -195,8 +205,9 @@ def _combine(lists: Mapping[Path, GemmList], without_gemms: Sequence[str]) -> Ge
     """Add up the calls. Logs of one library stay a log, and any other mix becomes a CSV."""
     file_of_format = {each.format: path for path, each in lists.items()}
     if {"hipblaslt", "rocblas"} <= file_of_format.keys():
+        first, second = (location_of(file_of_format[name]) for name in ("hipblaslt", "rocblas"))
         raise InputError(
-            f"{file_of_format['hipblaslt']} has calls of hipBLASLt and {file_of_format['rocblas']} "
+            f"{first} has calls of hipBLASLt and {second} "
             "of rocBLAS, which different tools measure. Make them two benchmarks."
         )
     shard_format = "csv" if "csv" in file_of_format else next(iter(file_of_format))
@@ -212,7 +223,7 @@ def _combine(lists: Mapping[Path, GemmList], without_gemms: Sequence[str]) -> Ge
                 else:
                     tally.add(copy.copy(call), call.identity)
         except RowError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{location_of(path)}: {error}") from None
     notes = [
         note if len(files) == len(lists) else f"{', '.join(files)}: {note}"
         for note, files in files_of_note.items()
@@ -239,9 +250,9 @@ def _read_file(path: Path, options: ReadOptions) -> Benchmark:
             with io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
                 return _read_source(Source(path, text, options))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}.") from error
+        raise InputError(f"{location_of(path)}: {error.strerror or error}.") from error
     except (EOFError, zlib.error) as error:
-        raise InputError(f"{path}: this gzip file is cut short or damaged: {error}.") from error
+        raise InputError(f"{location_of(path)}: this gzip file is cut short or damaged: {error}.") from error
 
 
 def _read_source(source: Source) -> Benchmark:
@@ -304,8 +315,10 @@ def _reader_of_lines(source: Source) -> Reader:
     if fallback:
         return fallback
     if is_empty:
-        raise NoGemmsError(f"{source.path} is empty. Give {FORMATS}.")
-    raise InputError(f"{source.path} is not a benchmark: no line has {PROBLEMS} or a GEMM. Give {FORMATS}.")
+        raise NoGemmsError(f"{location_of(source.path)} is empty. Give {FORMATS}.")
+    raise InputError(
+        f"{location_of(source.path)} is not a benchmark: no line has {PROBLEMS} or a GEMM. Give {FORMATS}."
+    )
 
 
 def _reader_of_line(line: str) -> Reader | None:
