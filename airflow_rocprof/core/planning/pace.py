@@ -17,7 +17,7 @@ UNBATCHED = "--yaml"
 """Among a result's ``overrides``, if each call had a process of its own."""
 
 _FLUSH_SECONDS = 1.0
-_PILOT_SECONDS = 0.01
+_PILOT_SECONDS = 0.003
 _SHORTEST_CALL_SECONDS = 1e-6
 _LEAST_TIMED_CALLS = 2
 _MOST_CALLS = 2**31 - 1
@@ -34,6 +34,7 @@ PROGRAM_LOOPS = Loops(10, 2)
 """What both programs do unless told."""
 TRACE_LOOPS = Loops(3, 1)
 ONE_CALL = Loops(1, 0)
+_ONE_WARM_CALL = Loops(1, 1)
 
 
 class Startup(NamedTuple):
@@ -72,7 +73,11 @@ def window_loops(call_seconds: float, window: float = WINDOW_SECONDS) -> Loops:
 
 def pilot_loops(modelled_seconds: float) -> Loops:
     """Enough calls to learn about how long one takes."""
-    return window_loops(modelled_seconds, _PILOT_SECONDS)
+    return (
+        _ONE_WARM_CALL
+        if modelled_seconds > _PILOT_SECONDS
+        else window_loops(modelled_seconds, _PILOT_SECONDS)
+    )
 
 
 def chosen_loops(fields: Mapping[str, Any]) -> dict[str, int]:
