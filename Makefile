@@ -16,8 +16,9 @@ run: $(READY)
 ui: $(READY)
 	@$(BIN)/python -m airflow_rocprof.sandbox ui --home .airflow --dags dags --results "$(OUT)" $(if $(PORT),--port $(PORT))
 
+# Three workers keep two cores busy, since tests also wait.
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup
 
 test-install: $(READY)
 	$(BIN)/pytest tests/install

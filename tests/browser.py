@@ -6,8 +6,6 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.live import PASSWORDS
-
 _QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -42,17 +40,3 @@ def page(browser):
         tab.on("pageerror", lambda error: errors.append(error.message))
         yield tab
     assert not errors
-
-
-@pytest.fixture
-def log_in(page, live_airflow):
-    """Log ``page`` in to the live Airflow through its form, as the given user."""
-
-    def log_in_as(user):
-        page.goto(live_airflow.url)
-        page.locator("input[name=username]").fill(user)
-        page.locator("input[name=password]").fill(PASSWORDS[user])
-        page.locator("button[type=submit]").click()
-        expect(page.get_by_role("link", name="Dags").first).to_be_visible()
-
-    return log_in_as

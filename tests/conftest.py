@@ -1,5 +1,6 @@
 import atexit
 import fcntl
+import gc
 import itertools
 import os
 import shutil
@@ -30,6 +31,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _DAG_NUMBERS = itertools.count()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk all of Airflow's modules.
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -83,39 +89,3 @@ def run_dag(_airflow_db):
         return run_dag_file(_HOME / "dags" / f"{dag_id}.py", dag_id, text, **options)
 
     return run
-
-
-@pytest.fixture(scope="session")
-def live_airflow(tmp_path_factory, empty_airflow_db):
-    """A running ``LiveAirflow`` that has the DAGs of dags/, paused. Mark users ``xdist_group("live")``."""
-
-    from airflow_rocprof.sandbox.server import PrivateAirflow
-    from tests.live import PASSWORDS, USERS, LiveAirflow
-    from tests.support import ROOT
-
-    home = tmp_path_factory.mktemp("live")
-    shutil.copy(empty_airflow_db, home / "airflow.db")
-    shutil.copytree(ROOT / "dags", home / "dags", ignore=shutil.ignore_patterns("example_*.py"))
-    (home / "config").mkdir()  # Airflow imports from this folder.
-    shutil.copy(ROOT / "tests/auth_manager.py", home / "config")
-    config = {
-        "api_auth.jwt_expiration_time": 7200,
-        "core.auth_manager": "auth_manager.PerDag",
-        "core.parallelism": 4,
-        "core.simple_auth_manager_users": USERS,
-        "dag_processor.min_file_process_interval": 3600,
-        "dag_processor.refresh_interval": 1,
-        "dag_processor.bundle_refresh_check_interval": 1,
-        "rocprof.cache_dir": home / "cache",
-        "rocprof.device_count": 2,
-        "rocprof.lease_dir": home / "leases",
-        "rocprof.results_root": home / "results",
-    }
-    with PrivateAirflow(home, home / "dags", config) as airflow:
-        # Under a path, where an address that starts at the host's root leads nowhere.
-        airflow.url += "/team/airflow"
-        airflow.environment["AIRFLOW__API__BASE_URL"] = airflow.url
-        airflow.environment["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] = f"{airflow.url}/execution/"
-        airflow.start_ui(PASSWORDS)
-        airflow.start("dag-processor")
-        yield LiveAirflow(airflow, home / "dags", home / "results")

@@ -3,7 +3,7 @@ OLDEST_AIRFLOW := 3.1.0
 # That release leaves fastapi and others unpinned, and does not start with today's.
 OLDEST_AIRFLOWS_DAY := 2025-09-30
 NEWEST_PYTHON := 3.13
-COMPAT_TESTS := tests/operators tests/sensors tests/hooks tests/compat/whole_run.py \
+COMPAT_TESTS := tests/operators tests/sensors tests/hooks tests/live/test_operators.py tests/compat/whole_run.py \
 	tests/pipeline/test_ab.py tests/pipeline/test_application.py::test_each_command_is_a_task_of_its_own
 
 .PHONY: test-compat pins-compat

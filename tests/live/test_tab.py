@@ -12,6 +12,7 @@ from airflow_rocprof.core.model.comparisons import NightResult
 from airflow_rocprof.core.model.measurements import Measurement, write_measurements
 from airflow_rocprof.core.util.documents import write_document
 from tests.core.report.nights import HOSTILE, judged, shape, shard
+from tests.live import PASSWORDS
 from tests.profiles import make_profile
 from tests.support import cli
 
@@ -93,14 +94,17 @@ def test_a_task_link_leads_to_a_report_that_works_in_its_sandbox(page, log_in, l
     assert row.startswith('"regressed",50,')
 
 
-def test_logged_out_there_is_only_the_login_form(page, live_airflow, run):
-    page.goto(tab_of(live_airflow, run))
-    expect(page.locator("input[name=password]")).to_be_visible()
-
+def test_until_one_logs_in_there_is_only_the_form(page, live_airflow, run):
     query = urlencode({"run_id": run.run_id, "task": "keep[0]"})
     for route in ("tab", "report", "history-tab", "history", "night"):
         answer = page.goto(f"{live_airflow.url}/rocprof/dags/{run.dag_id}/{route}?{query}")
         assert (answer.status, answer.json()) == (401, {"detail": "Not authenticated"})
+
+    page.goto(tab_of(live_airflow, run))
+    page.locator("input[name=username]").fill("viewer")
+    page.locator("input[name=password]").fill(PASSWORDS["viewer"])
+    page.locator("button[type=submit]").click()
+    expect(report_in(page).locator("h2").first).to_have_text("1 of 2 shapes regressed")
 
 
 def test_a_user_of_another_dag_sees_its_tabs_and_none_of_this_one(page, log_in, live_airflow, run):

@@ -19,11 +19,9 @@ from airflow_rocprof.storage import objects as storage
 from airflow_rocprof.storage.remote import Remote
 from airflow_rocprof.storage.workspace import Workspace
 from tests.core.package.samples import dispatches_of, make_plan, make_result
-from tests.live import wait_for
 from tests.memory_store import attach_empty_store
 from tests.profiles import environments_in, make_profile
 from tests.storage_contract import put
-from tests.support import ROOT
 
 
 def execute(run_id="monday", **arguments):
@@ -158,27 +156,3 @@ def test_a_move_to_a_store_outlasts_a_broken_upload_and_a_retry(tmp_path, bucket
 def test_inputs_in_a_store_are_neither_moved_nor_only_listed(tmp_path, bucket, option):
     with pytest.raises(AirflowFailException, match=f"{option} needs local paths"):
         execute(inputs=f"{bucket}/a.db", out=tmp_path / "x", **{option: True})
-
-
-@pytest.mark.xdist_group("live")
-def test_the_example_dag_runs_on_the_asset(live_airflow, tmp_path):
-    listener = live_airflow.add_dag(
-        (ROOT / "dags/example_on_package.py").read_text().replace('"example_on_package"', "DAG_ID")
-    )
-    writer = live_airflow.add_dag(f"""
-        from airflow.sdk import DAG
-        from airflow_rocprof.operators import PackageOperator
-        with DAG(DAG_ID):
-            PackageOperator(task_id="package", out={str(tmp_path / "x")!r},
-                inputs={str(make_profile(tmp_path / "a.db"))!r})
-    """)
-    url = f"/api/v2/dags/{listener}"
-    live_airflow.api.patch(url, json={"is_paused": False}).raise_for_status()
-    try:
-        live_airflow.run(writer)
-        runs = wait_for(lambda: live_airflow.api.get(f"{url}/dagRuns").json()["dag_runs"], "the asset's run")
-        run = live_airflow.wait(listener, runs[0]["dag_run_id"])
-    finally:
-        live_airflow.api.patch(url, json={"is_paused": True})
-
-    assert f"A profile is complete, with 0 regressed: {tmp_path}/x.rpdb" in run.xcom("announce")

@@ -10,7 +10,7 @@ from airflow_rocprof.core.devices import lease_file
 from airflow_rocprof.core.model.shard_result import read_result
 from airflow_rocprof.storage.objects import exists
 from tests.core.benchmarks.models import config
-from tests.gpu_host import ESCAPE, GpuHost, is_gone, script, timings_of, wait_for
+from tests.gpu_host import ESCAPE, GpuHost, is_gone, script, timings_of
 from tests.support import EXAMPLE, ROOT
 
 # The workload's parent is its guard, and the guard's is the task.
@@ -145,23 +145,6 @@ def test_a_term_to_the_task_ends_the_workload_and_fails_the_task(host, run_dag, 
     assert run.states("killed") == ["failed"]
     assert read_result(tmp_path / "killed").error == "The run was cancelled."
     assert is_gone(tmp_path / "pid")
-
-
-@pytest.mark.xdist_group("live")
-def test_nothing_outlives_a_task_that_is_marked_failed(live_airflow, tmp_path):
-    command = ["sh", "-c", f"{ESCAPE} sleep 600", str(tmp_path / "pid")]
-    dag_id = live_airflow.add_dag(f"""{PREAMBLE}
-        GpuProfileOperator(task_id="slow", dag=dag, results_dir={str(tmp_path)!r}, devices="cpu",
-            command={command!r})
-    """)
-    api, dag = live_airflow.api, f"/api/v2/dags/{dag_id}"
-    api.patch(dag, json={"is_paused": False}).raise_for_status()
-    api.post(f"{dag}/dagRuns", json={"dag_run_id": "one", "logical_date": None}).raise_for_status()
-    wait_for((tmp_path / "pid").exists, 300)
-
-    api.patch(f"{dag}/dagRuns/one/taskInstances/slow", json={"new_state": "failed"}).raise_for_status()
-
-    wait_for(lambda: is_gone(tmp_path / "pid"))
 
 
 def test_the_example_waits_for_a_gpu_and_traces_its_command(host, run_dag, tmp_path, monkeypatch):

@@ -13,7 +13,8 @@ def standin_env(**habits):
     habits = {"site": sysconfig.get_path("platlib")} | habits
     variables = {f"STANDIN_{name.upper()}": str(value) for name, value in habits.items()}
     return variables | {
-        "PATH": f"{BIN}:{os.environ['PATH']}:{sys.base_prefix}/bin",  # The last is sure to have a python3.
+        # python3 by a version manager's shim takes longer to start than a stand-in takes to run.
+        "PATH": f"{BIN}:{os.defpath}:{os.environ['PATH']}:{sys.base_prefix}/bin",
         "AIRFLOW__ROCPROF__PASS_ENV": "STANDIN_*",
         "AIRFLOW__ROCPROF__TENSILE_PATH": str(BIN / "Tensile"),
         "AIRFLOW__ROCPROF__TENSILE_CLIENT": str(BIN / "tensile_client"),

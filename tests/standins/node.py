@@ -16,8 +16,6 @@ class Node:
     def __init__(self, folder, monkeypatch):
         self.folder, self.monkeypatch = folder, monkeypatch
         self.numbers = itertools.count()
-        # python3 by a version manager's shim takes longer to start than a stand-in takes to run.
-        monkeypatch.setenv("PATH", f"{os.defpath}:{os.environ['PATH']}")
         for name, value in standin_env(log=folder / "calls.jsonl").items():
             monkeypatch.setenv(name, value)
         self.configure(sysroot=make_sysroot(folder / "sysroot"), rocm_path=folder / "rocm")

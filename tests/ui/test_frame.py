@@ -45,6 +45,7 @@ class Run:
 def test_the_frame_follows_the_run_through_an_outage_and_hands_on_the_theme(page, tmp_path):
     run = Run(report=write_package(tmp_path).read_bytes())
     page.route("**/*", run.answer)
+    page.add_init_script("{ const wait = setTimeout; setTimeout = (call, ms) => wait(call, ms / 10); }")
     page.goto("http://localhost/")
     tab = page.frame_locator("iframe").locator("body")
     report = page.frame_locator("iframe").frame_locator("iframe").locator("body")
