@@ -56,7 +56,7 @@ def _store_launches(db, suffix, launches):
             _insert(
                 db, symbols, symbol | {"id": ids[name], "kernel_name": f"{name}.kd", "display_name": name}
             )
-        own = {"id": number, "dispatch_id": number, "kernel_id": ids[name], "event_id": None}
+        own = {"id": number, "dispatch_id": number, "kernel_id": ids[name]}
         _insert(db, dispatches, dispatch | own | dict(zip(columns, map(int, words), strict=False)))
     first, last = int(launches[0].split()[0]), int(launches[-1].split()[1])
     db.execute(
