@@ -47,7 +47,7 @@ def _add_flags(group: argparse._ArgumentGroup, option: Option) -> None:
     text = option.help.replace("``", "")
     if not option.form:
         how: dict[str, Any] = {"action": "store_const", "const": not option.default}
-        text = f"Turns this off: {text}" if option.default else text
+        text = f"Do not {text[0].lower()}{text[1:]}" if option.default else text
     else:
         how = {"action": "append" if option.repeats else "store", "metavar": option.form.metavar}
         how["type"] = option.form.parse

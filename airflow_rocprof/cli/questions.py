@@ -50,7 +50,7 @@ log = logging.getLogger(__name__)
 def _add_run_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """``without`` names options of ``ProfileRequest`` that the command does not take."""
     parser.epilog = (
-        "COMMAND is a workload of your own, with {shard} and {out} filled in. "
+        "A COMMAND after -- is a workload of your own, with {shard} and {out} filled in. "
         "With no BENCHMARK it is any application, whose kernels are judged."
     )
     parser.set_defaults(command=[])
@@ -235,7 +235,7 @@ def _print_tuning(package: Path) -> None:
 def configure_bisect(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s BENCHMARK ... --builds FILE ... --out DIR [options] [-- COMMAND ...]"
     parser.epilog = (
-        "Exits with 1 if it found no first slow build. COMMAND is a workload of your own, as for run."
+        "Exits with 1 if it found no first slow build. A COMMAND after -- is a workload of your own."
     )
     parser.set_defaults(command=[])
     parser.add_argument(

@@ -36,7 +36,7 @@ def configure_split(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="BENCHMARK",
-        help="a Tensile config, or lists of GEMMs: logs, CSVs, PyTorch traces, TunableOp files, a package",
+        help="a model's config.json, a Tensile config, or lists of GEMMs such as logs, CSVs and traces",
     )
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="the folder for the shards and plan.json"

@@ -68,7 +68,7 @@ def configure_compare(parser: argparse.ArgumentParser) -> None:
 
 def do_compare(arguments: argparse.Namespace) -> int:
     if not (arguments.baseline or arguments.paired):
-        arguments.usage_error("the following arguments are required: --baseline")
+        arguments.usage_error("give a --baseline, or --paired for an A/B")
     criteria = read_options(arguments, Criteria)
     current, baseline, of = arguments.current, arguments.baseline or [], arguments.of
     if arguments.paired and len(baseline) > 1:

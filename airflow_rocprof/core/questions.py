@@ -31,7 +31,7 @@ from airflow_rocprof.core.package.publishing import RunFiles, package_run
 from airflow_rocprof.core.placement import RETRY_SECONDS, PlacedShard, Placement, is_worth_another_try
 from airflow_rocprof.core.planning.options import SplitOptions
 from airflow_rocprof.core.report.history.export import NIGHTS_ON_THE_PAGE, export_history
-from airflow_rocprof.core.report.history.trends import Selection
+from airflow_rocprof.core.report.history.trends import NoNightError, Selection
 from airflow_rocprof.core.runs.layout import AB_FOLDER, TUNE_FOLDER, run_key
 from airflow_rocprof.core.runs.retention import remove_old
 from airflow_rocprof.core.stages import RunOutputs, ShardTask, Status
@@ -256,6 +256,8 @@ class _Run:
         folders, selection = self.folders, Selection(last=NIGHTS_ON_THE_PAGE)
         try:
             export_history(LOCAL, folders.history, [folders.history_page], selection, self._request.settings)
+        except NoNightError:
+            pass
         except (RocprofError, OSError) as error:
             log.warning("The history's page was not written: %s", error)
 

@@ -197,6 +197,7 @@ class RunOutputs(NamedTuple):
 def status(outputs: Iterable[RunOutputs], failures: Sequence[TaskFailure], store: Store = LOCAL) -> Status:
     """Green means that no stage failed, each package is complete, and its verdicts have passed."""
     red_verdicts, incomplete = [], []
+    explained = {failure.shard for failure in failures[:_FAILURES_SHOWN]}
     for package, verdicts, warn_only in outputs:
         comparison = read_document(Comparison, store.fetch(verdicts)) if verdicts else None
         # Missing shapes fail the verdicts too, but the package's summary tells of those.
@@ -211,5 +212,5 @@ def status(outputs: Iterable[RunOutputs], failures: Sequence[TaskFailure], store
         if not manifest:
             incomplete.append("No package was written.")
         elif manifest.status != "complete":
-            incomplete.append(f"{package}: {manifest.summary()}")
+            incomplete.append(f"{package}: {manifest.summary(explained)}")
     return Status(failures, red_verdicts, incomplete)

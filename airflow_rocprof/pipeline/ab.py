@@ -33,7 +33,7 @@ def ab_group(
     Its only leaf, ``status``, fails when B is slower, either build fails, or the run is undecided. The
     package is written either way, in ``ab/NAME`` of the results root.
 
-    :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
+    :param benchmark: A model's config, a Tensile config, or lists of GEMMs. (templated)
     :param a: The build to compare with: a ``Build``, or its YAML file. (templated)
     :param b: The build under test. (templated)
     :param builds: Further builds that the trigger form offers, if the group has a ``form``. (templated)

@@ -48,7 +48,7 @@ def benchmark_group(
     Its only leaf, ``status``, fails when a shard failed, a regression is confirmed, or the run is undecided.
     The package is written either way.
 
-    :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
+    :param benchmark: A model's config, a Tensile config, or lists of GEMMs. (templated)
         Or an ``Application``, which needs a ``name``.
     :param group_id: The task group's id.
     :param name: The name under which packages form a history. By default the file's stem. (templated)
@@ -88,7 +88,7 @@ def benchmark_dag(
     """A DAG that runs the pipeline, one run at a time.
 
     :param dag_id: The DAG's id.
-    :param benchmark: A Tensile config, or a list of GEMMs in one or several files. (templated)
+    :param benchmark: A model's config, a Tensile config, or lists of GEMMs. (templated)
     :param schedule: Any schedule that ``DAG`` takes. By default it runs only when triggered.
     :param dag_args: Further arguments of ``DAG``.
     :param group_args: Further arguments of ``benchmark_group``.

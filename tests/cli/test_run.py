@@ -66,6 +66,16 @@ def test_shards_overlap_and_a_failed_one_is_tried_three_times_and_named(tmp_path
     ]
 
 
+def test_a_run_that_measures_nothing_ends_with_its_cause_once(tmp_path):
+    (benchmark := tmp_path / "list.csv").write_text("m,n,k,type\n8,8,8,bf16\n")
+
+    done = cli("run", benchmark, "--devices", "cpu", "--out", tmp_path / "out", status=1)
+
+    progress, _, ending = done.stderr.partition("airflow-rocprof run:")
+    assert ending.count("cannot compute the type bf16") == 1
+    assert "history" not in progress
+
+
 def test_a_crash_after_the_last_timing_fails_compare_as_it_fails_the_run(tmp_path):
     columns, row = "data_type,transpose_a,transpose_b,m,n,batch,k", "f32,N,N,8,8,1,8"
     (tmp_path / "list.csv").write_text(f"{columns}\n{row}\n")

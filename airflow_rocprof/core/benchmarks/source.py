@@ -56,7 +56,7 @@ class Source:
         """The value of an option that applies to this file, or None."""
         if value := getattr(self._options, name):
             self._used_options.add(name)
-            self.note_from_context(f"Read with {name}={value}, as the options say.")
+            self.note_from_context(f"Read with the option {name}={value}.")
         return value or None
 
     def data_type(self, default: str) -> str:

@@ -1,7 +1,7 @@
 """``manifest.json``: what a package holds, and what it should have held."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -98,14 +98,15 @@ class Manifest(Document, kw_only=True):
             return None
         return self.comparison.outcome if self.status == "complete" else "failed"
 
-    def summary(self) -> str:
-        """The status in a few lines, with the first failed shards and missing shapes."""
+    def summary(self, explained: Collection[str] = ()) -> str:
+        """The status, the first missing shapes, and the errors of shards other than the ``explained``."""
         shards = [record for record in self.shards if not record.recheck]
-        failed = [f"Shard {record.name} failed: {record.error}" for record in shards if record.failed]
+        failed = [record for record in shards if record.failed]
+        errors = [f"Shard {each.name} failed: {each.error}" for each in failed if each.name not in explained]
         missing = [f"Missing from {entry.shard}: {entry.shape}" for entry in self.missing]
         counts = f"failed shards: {len(failed)} of {len(shards)}, missing shapes: {len(missing)}"
         head = "Complete." if self.status == "complete" else f"Partial ({counts})."
-        return "\n".join([head, *_first(failed, "failed shards"), *_first(missing, "missing shapes")])
+        return "\n".join([head, *_first(errors, "failed shards"), *_first(missing, "missing shapes")])
 
 
 def builds_of(shards: Iterable[ShardRecord]) -> list[BuildRecord]:

@@ -101,5 +101,5 @@ class UnsupportedShapeError(Exception):
 
 
 def gpu_problems(workload: str, kind: DeviceKind) -> list[Problem]:
-    problem = Problem(f"The workload {workload} needs a GPU.", "Choose GPU devices, or the workload gemm.")
-    return [] if kind == "gpu" else [problem]
+    fix = "Choose GPU devices. A CPU can only time shapes, with the workload gemm."
+    return [] if kind == "gpu" else [Problem(f"The workload {workload} needs a GPU.", fix)]

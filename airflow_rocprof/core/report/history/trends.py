@@ -36,7 +36,7 @@ class Selection:
     )
     shapes: list[str] | str = option(
         list,
-        "Only these shapes or kernels. Each is given by some of its words, such as ``TN m=4096``.",
+        "Only these shapes or kernels. Each is given by some of its whole words, such as ``TN m=4096``.",
         "WORDS",
         flags=("--shape",),
         templated=True,
