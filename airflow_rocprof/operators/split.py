@@ -23,7 +23,7 @@ class BenchmarkSplitOperator(BaseOperator):
     Give exactly one of ``shards``, ``devices`` and ``sizes_per_shard``. Locations are local paths or
     object-store URIs.
 
-    :param benchmark: A Tensile config, or a list of GEMMs such as a log, a CSV or a PyTorch trace. Several
+    :param benchmark: A model's config, a Tensile config, or a list of GEMMs such as a log or a CSV. Several
         lists, or a glob pattern, are read as one. (templated)
     :param out: The folder for the shards and ``plan.json``. An older split in it is replaced. (templated)
     :param timings: A package or a CSV of measurements to estimate from. One that cannot be read is passed
