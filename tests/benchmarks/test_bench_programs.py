@@ -23,21 +23,22 @@ def rocm(tmp_path, monkeypatch):
     return host
 
 
-def random_shapes(rocm, count):
+def random_shapes(rocm, count, source="sweep"):
     """Of those that were timed on an MI300X, in the types that an MI210 has too."""
-    with recorded("gpu-timings/mi300x_sweep.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["data_type"] in ("h", "b", "s")]
-    lines = [COLUMNS, *([row[name] for name in COLUMNS] for row in random.Random(0).sample(rows, count))]
+    with recorded(f"gpu-timings/mi300x_{source}.csv").open() as file:
+        rows = dict.fromkeys(tuple(row[name] for name in COLUMNS) for row in csv.DictReader(file))
+    lines = [COLUMNS, *random.Random(0).sample([row for row in rows if row[0] in ("h", "b", "s")], count)]
     return rocm.write("shapes.csv", "".join(",".join(line) + "\n" for line in lines))
 
 
-def test_a_night(rocm):
-    result = rocm.profile(random_shapes(rocm, NIGHT_SHAPES))
+@pytest.mark.parametrize("source", ["models", "sweep"])
+def test_a_night(rocm, source):
+    result = rocm.profile(random_shapes(rocm, NIGHT_SHAPES, source))
 
     assert result.status == "complete", result.error
     calls = (sum(map(int, re.findall(r"iters (\d+)", row.command))) * row.ns for row in rocm.measurements)
     share = sum(calls) / 1e9 / result.lease_seconds
-    print(f"\nA night of {NIGHT_SHAPES} shapes: {len(result.commands)} processes")
+    print(f"\nA night of {NIGHT_SHAPES} shapes of the {source}: {len(result.commands)} processes")
     print(f"Warm-up and timed calls: {share:.1%} of a lease of {result.lease_seconds:.0f} s")
     assert len(result.commands) <= 6
     assert share >= 0.9
