@@ -307,9 +307,7 @@ class NightResult(Comparison[NightVerdict], kw_only=True):
         return super().lacks_baseline and not self.first_night
 
     def _how_to_compare(self) -> str:
-        return (
-            "It takes an earlier night that was measured in the same way. This one can be that for the next."
-        )
+        return "No earlier night was measured in the same way. Later runs can be compared with this one."
 
     def suspects(self) -> list[NightVerdict]:
         """The subjects to measure again, by the time that they lose. Standing regressions come last."""

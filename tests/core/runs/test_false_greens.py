@@ -144,7 +144,7 @@ def test_an_empty_baseline_that_the_run_will_not_join_is_no_first_night(tmp_path
     (tmp_path / "elsewhere").mkdir()
     arguments = "compare", csv(tmp_path / "now.csv", rows()), "--baseline", tmp_path / "elsewhere"
 
-    assert "Undecided. It takes an earlier night" in cli(*arguments, status=3).stderr
+    assert "Undecided. No earlier night" in cli(*arguments, status=3).stderr
     cli(*arguments, "--strict", status=1)
 
 
