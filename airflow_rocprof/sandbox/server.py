@@ -25,11 +25,10 @@ _LOG_LINES_SHOWN = 20
 
 # Importing Airflow takes seconds, so the set-up commands share one process.
 _RUN_COMMANDS = """
-import sys
-from airflow.__main__ import main
+import runpy, sys
 for command in sys.argv[1:]:
     sys.argv[1:] = command.split()
-    main()
+    runpy.run_module("airflow", run_name="__main__")
 """
 
 

@@ -96,6 +96,9 @@ def path_problems(tools: Tools) -> list[Problem]:
         elif not tools.look(lookups.exists, path):
             cause = f"{who} has {path} in {name}, which does not exist."
             problems.append(Problem(cause, "Correct the path, or build it first."))
+        elif name == "PATH" and not tools.look(lookups.programs_in, [path])[path]:
+            cause = f"{who} has no program in {path}, the first folder of its PATH."
+            problems.append(Problem(cause, "Correct the path, or build it first."))
     return problems
 
 

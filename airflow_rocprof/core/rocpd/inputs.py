@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
+import yaml
 from packaging.version import InvalidVersion, Version
 
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, ShardResult, is_shard_result
@@ -38,8 +39,6 @@ class Index(msgspec.Struct):
 
 
 def read_index(file: Path) -> Index:
-    import yaml  # A sixth of the start of a command that is given databases.
-
     name = location_of(file)
     try:
         if file.stat().st_size > _MAX_BYTES:

@@ -20,7 +20,7 @@ from airflow_rocprof.core.model.timings import typical_timings
 from airflow_rocprof.core.model.verdicts import AbVerdict, Criteria
 from airflow_rocprof.core.ranking.rank import rank
 from airflow_rocprof.core.tuning.stages import TuneOptions
-from airflow_rocprof.core.tuning.tuner import Entry, Family, families
+from airflow_rocprof.core.tuning.tuner import Entry, Family, families, refuse_spoilers
 from airflow_rocprof.core.tuning.tuners import TUNERS
 from airflow_rocprof.core.util.documents import Document, write_document
 from airflow_rocprof.core.util.grouping import grouped
@@ -32,7 +32,6 @@ OUTCOME_FILE = "tuning.json"
 DEFAULT, TUNED = range(2)
 """The places of the two builds: without the file, and with it."""
 
-_NOT_TAKEN = "The library did not take the entry."
 _FRESH_ROUNDS = 6
 _MOST_FAILED_SEARCHES = 5
 """In a row. On a card that hangs, each would take the whole silence timeout."""
@@ -66,6 +65,8 @@ class Trial:
     entry: Entry
     change: float = 0.0
     """Of the time of all calls of the family."""
+    was_taken: bool = True
+    """Whether the library ran its solution."""
     objection: str = ""
     """Why it must not be kept."""
     verified: list[Shape] = field(default_factory=list)
@@ -112,6 +113,7 @@ class Procedure:
 
     def _all_steps(self) -> Steps:
         yield [Turn(DEFAULT, next(self._numbers), step="first timing", span=(0, _SEARCHING[0]))]
+        refuse_spoilers(self._tuner, self._done[0].job.tools.seen_environment)  # With those of an image.
         ranking = rank(typical_timings(self._done[0].measurements).values())
         to_tune = families((each.timing.shape for each in ranking.shapes), self._tuner)
         yield from self._search([family for family in to_tune if self._is_sound(family)])
@@ -179,10 +181,10 @@ class Procedure:
             if trial in taken:
                 trial.weigh(verdicts, self._options.margin)
             else:
-                trial.objection = _NOT_TAKEN
+                trial.was_taken, trial.objection = False, "The library did not take the entry."
         self._checked += trials
         yield from self._verify([trial for trial in trials if not trial.objection])
-        yield from self._try_apis([trial for trial in trials if trial.objection in ("", _NOT_TAKEN)])
+        yield from self._try_apis([trial for trial in trials if not (trial.objection and trial.was_taken)])
 
     def _verify(self, trials: list[Trial]) -> Steps:
         """An entry is wrong if it fails a check that the default passes. If both fail, it is unchecked."""
@@ -208,7 +210,7 @@ class Procedure:
                     trial.apis[api] = trial.entry.solution in found
         for trial in trials:
             takers = [api for api, took in trial.apis.items() if took]
-            if trial.objection and 0 < len(takers) < len(trial.apis):
+            if not trial.was_taken and 0 < len(takers) < len(trial.apis):
                 trial.objection = f"Only the {takers[0]} API takes the entry, and this call uses another."
 
     def _probe(
@@ -222,13 +224,13 @@ class Procedure:
 
     def _was_ignored(self) -> bool:
         """Whether no entry was taken. One for a skipped or a default solution proves nothing."""
-        objections = {
-            trial.objection
+        took = {
+            trial.was_taken or any(trial.apis.values())
             for trial in self._checked
             if trial.entry.solution not in self._tuner.skipped_solutions
             and not any(trial.entry.solution in self._defaults[shape] for shape in trial.family)
         }
-        return objections == {_NOT_TAKEN}
+        return took == {False}
 
     def _measure_afresh(self, kept: list[Trial]) -> Steps:
         """The timings that chose an entry overstate its gain (the winner's curse), so take new ones."""

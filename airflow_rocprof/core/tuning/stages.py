@@ -14,6 +14,7 @@ from airflow_rocprof.core.model.verdicts import DEFAULT_MIN_CHANGE
 from airflow_rocprof.core.process.run import Observer
 from airflow_rocprof.core.runs.run import open_run
 from airflow_rocprof.core.runs.shards import StoredPlan, fetch_results, planned_shards
+from airflow_rocprof.core.tuning.tuner import refuse_spoilers
 from airflow_rocprof.core.tuning.tuners import TUNERS, TunerChoice
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import Location
@@ -42,10 +43,7 @@ def tuning_request(request: ProfileRequest, options: TunerChoice) -> ProfileRequ
     tuner = TUNERS[options.tuner]
     if request.command or request.workload not in (None, tuner.workload):
         raise InputError(f"Tuning runs {tuner.workload}, and takes no other workload or command.")
-    variables = {**os.environ, **request.env, **request.build.env}
-    for name in tuner.spoilers:
-        if variables.get(name, "").lower() not in ("", "0", "off"):
-            raise InputError(f"Unset {name}: a tuning is compared with the library's own choices.")
+    refuse_spoilers(tuner, {**os.environ, **request.env, **request.build.env})
     return dataclasses.replace(
         request,
         workload=tuner.workload,

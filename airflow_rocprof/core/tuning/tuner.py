@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from airflow_rocprof.core.model.comparisons import TunerName, Tuning
 from airflow_rocprof.core.model.subjects import Shape
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.workloads.base import Workload
 
 Family = tuple[Shape, ...]
@@ -68,6 +69,15 @@ class Tuner(Protocol):
 
     def deploy_advice(self, tuning: Tuning) -> str:
         """For which library the file holds, and what another does with it."""
+
+
+def refuse_spoilers(tuner: Tuner, variables: Mapping[str, str]) -> None:
+    for name in tuner.spoilers:
+        if variables.get(name, "").lower() not in ("", "0", "off"):
+            raise InputError(
+                f"Unset {name}: a tuning is compared with the library's own choices. "
+                "If an image sets it, make it empty in the build's env."
+            )
 
 
 def families(shapes: Iterable[Shape], tuner: Tuner) -> list[Family]:

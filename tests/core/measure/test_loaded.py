@@ -134,6 +134,7 @@ def test_each_way_of_falling_back_is_refused_before_the_run(node, installed):
         (Build(env={"LD_PRELOAD": "/no/lib.so"}), "/no/lib.so in LD_PRELOAD"),
         (Build(env={"HIPBLASLT_TUNING_OVERRIDE_FILE": "/no/tuning.txt"}), "/no/tuning.txt in HIPBLASLT"),
         (Build(env={"PATH": "/no/bin:/usr/bin"}), "/no/bin in PATH"),
+        (Build(env={"PATH": f"{empty}:/usr/bin"}), "no program in .*empty/bin"),
         (Build(path=[empty]), "would not be measured"),
         (Build(rocm_path=node.folder / "other"), f"{app} is not in .*other/bin"),
     ]

@@ -13,7 +13,9 @@ from airflow_rocprof.core.ranking.rank import rank_run
 from airflow_rocprof.core.ranking.roofline import RankOptions
 from airflow_rocprof.core.tuning.sharing import share_out
 from airflow_rocprof.core.tuning.stages import TuneOptions, judge_tuning, tune_shard
+from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
+from tests.containers import HOSTS_FILES, bwrap
 from tests.standins import BIN
 
 
@@ -106,3 +108,12 @@ def test_a_gain_that_was_measured_beside_another_process_is_undecided(node):
 
     assert (comparison.outcome, comparison.tuning.entries) == ("undecided", 1)
     assert "Process 7 used the GPU. Measure again on an idle GPU." in comparison.message()
+
+
+def test_an_image_that_would_void_the_tuning_is_refused(node):
+    image = bwrap(*HOSTS_FILES, "--setenv", "HIPBLASLT_TUNING_MODE", "cache")
+    build = Build(path=[BIN.with_name("tuning")], launcher=image)
+    request = ProfileRequest(shard=node.write("list.csv", "m,n,k\n8,8,8\n"), build=build)
+
+    with pytest.raises(InputError, match="Unset HIPBLASLT_TUNING_MODE"):
+        tune_shard(request, node.folder / "out", node.settings)
