@@ -53,7 +53,7 @@ def tune(folder, calls, search, time, *, shards=1, version="abc", ignore=False, 
             done.append(
                 SimpleNamespace(
                     turn=turn,
-                    job=SimpleNamespace(out_dir=out_dir),
+                    job=SimpleNamespace(out_dir=out_dir, tools=SimpleNamespace(seen_environment={})),
                     error="",
                     planned=calls,
                     measurements=[row for row in rows if row.ns],
