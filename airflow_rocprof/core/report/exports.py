@@ -86,11 +86,13 @@ def _layout(comparison: AnyComparison) -> _Layout:
 
 def as_json(comparison: AnyComparison) -> str:
     """A list of all subjects, one to a line."""
-    hidden = _NOT_IN_JSON + (() if comparison.of == "kernels" else _KERNEL_COLUMNS)
+    of_kernels = comparison.of == "kernels"
+    hidden = _NOT_IN_JSON + (() if of_kernels else _KERNEL_COLUMNS)
     rows = (
         entry.subject.columns()
         | {name: value for name, value in asdict(entry).items() if name not in hidden}
-        | {"lost_ns": entry.lost_ns, "command": str(entry.run or "")}
+        | {"lost_ns": entry.lost_ns}
+        | ({} if of_kernels else {"command": str(entry.run or "")})  # A kernel has its own `command`.
         for entry in comparison.verdicts
     )
     return "\n".join(("[", ",\n".join(json.dumps(msgspec.to_builtins(row)) for row in rows), "]"))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.model.comparisons import AbResult, NightResult, Pairing
 from airflow_rocprof.core.model.shard_result import BuildRecord
+from airflow_rocprof.core.model.subjects import Kernel
 from airflow_rocprof.core.model.verdicts import AbVerdict, NightLabel, NightVerdict
 from airflow_rocprof.core.report.exports import as_json, as_junit, as_markdown, as_table
 from tests.two_builds import shapes_of
@@ -57,6 +58,15 @@ def test_one_build_twice_is_the_first_thing_said():
     for export in (as_table, as_markdown):
         assert "SAME BUILD TWICE" in export(comparison).splitlines()[0]
     assert "SAME BUILD" in ElementTree.fromstring(as_junit(comparison)).find(".//skipped").get("message")
+
+
+def test_json_tells_one_kernel_in_two_commands_apart():
+    kernels = [Kernel("softmax", "512x1x1", "256x1x1", command) for command in ("train", "serve")]
+    night = NightResult(
+        of="kernels", verdicts=[NightVerdict(subject=each, verdict="new") for each in kernels]
+    )
+
+    assert [entry["command"] for entry in json.loads(as_json(night))] == ["train", "serve"]
 
 
 def test_junit_fails_where_the_command_does():
