@@ -11,13 +11,13 @@ from typing import NamedTuple
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.locations import location_of
 
-_SIZE = r'[\s"]*\d+(?:\.\d+)?(?:[eE]\+?\d+)?[\s"]*'
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}")
+_SIZE = rf'[\s"]*(?:\d+(?:\.\d+)?(?:[eE]\+?\d+)?|{_SPREADSHEET_ERROR.pattern})[\s"]*'
 BARE_ROW = re.compile(rf"{_SIZE}([,;\t]){_SIZE}\1{_SIZE}(?:\1|$)")
-"""Starts with three numbers, so it is no header."""
+"""Starts with three numbers, or a spreadsheet's errors in their place, so it is no header."""
 
 _HEADER_WITHIN_LINES = 20
 _DELIMITERS = ",;\t|"
-_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}")
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum):?", re.IGNORECASE)
 # Spreadsheets and pandas write 4096 as 4096.0. With three zeros, the point may separate thousands.
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,30})(?:[.,]00?)?")
@@ -140,9 +140,8 @@ class Table:
         head = []
         for line in lines if bare else itertools.islice(lines, _HEADER_WITHIN_LINES):
             head.append(line)
-            if bare and line.startswith("#"):
-                continue
-            if self._schema.is_header(line) or (bare and BARE_ROW.match(line)):
+            is_comment = bare and line.startswith("#")
+            if (bare and BARE_ROW.match(line)) or (not is_comment and self._schema.is_header(line)):
                 return head
         guesses = (line.split(delimiter) for line in head or [""] for delimiter in _DELIMITERS)
         lacking = min((self._schema.lacking(names) for names in guesses), key=len)

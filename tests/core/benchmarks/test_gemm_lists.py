@@ -190,6 +190,8 @@ def test_csv_keeps_its_other_columns(file, tmp_path):
         ("m,n,k\n", "no sizes"),
         ("m,n,k\n1,2,3\n1,2\n", "line 3: k is missing"),
         ("m,n,k\n#DIV/0!,2,3\n", "line 2: m must be a whole number"),
+        ("#DIV/0!,2,3\n4,5,6\n", "line 1: m must be a whole number"),
+        ("1,#N/A,3\n4,5,6\n", "line 1: n must be a whole number"),
         ("m,n,k,type\n1,2,3,**bf16**\n", "line 2: a type must be a name"),
         ("m,n,k\n1,0,3\n", "line 2: n must be a whole number, 1 or more"),
         ("m;n;k\n1.024;2;3\n", "line 2: m must be a whole number"),
