@@ -200,17 +200,18 @@ def status(outputs: Iterable[RunOutputs], failures: Sequence[TaskFailure], store
     explained = {failure.shard for failure in failures[:_FAILURES_SHOWN]}
     for package, verdicts, warn_only in outputs:
         comparison = read_document(Comparison, store.fetch(verdicts)) if verdicts else None
-        # Missing shapes fail the verdicts too, but the package's summary tells of those.
-        if comparison and (
-            comparison.fails_on_timings or comparison.failure or comparison.undecided_reasons()
-        ):
-            if warn_only:
-                log.warning("%s", comparison.message())
-            else:
-                red_verdicts.append(comparison)
         manifest = read_document(Manifest, store.fetch(join(package, MANIFEST_FILE))) if package else None
         if not manifest:
             incomplete.append("No package was written.")
         elif manifest.status != "complete":
             incomplete.append(f"{package}: {manifest.summary(explained)}")
+        if not comparison or comparison.passed:
+            continue
+        says_more = comparison.fails_on_timings or comparison.failure or comparison.undecided_reasons()
+        if manifest and manifest.status != "complete" and not says_more:
+            continue  # The package's summary has told of the missing shapes.
+        if warn_only:
+            log.warning("%s", comparison.message())
+        else:
+            red_verdicts.append(comparison)
     return Status(failures, red_verdicts, incomplete)

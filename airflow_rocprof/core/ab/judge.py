@@ -31,7 +31,7 @@ from airflow_rocprof.core.judging.whole import name_parts, with_failed_shards, w
 from airflow_rocprof.core.model.comparisons import AbResult, Pairing
 from airflow_rocprof.core.model.measurements import KernelTime
 from airflow_rocprof.core.model.shard_result import ShardResult
-from airflow_rocprof.core.model.subjects import Kernel, Subject
+from airflow_rocprof.core.model.subjects import Kernel, Subject, command_of
 from airflow_rocprof.core.model.timings import Series, Setup, pooled, series_of
 from airflow_rocprof.core.model.verdicts import AbVerdict, Criteria, Verdict, WholeVerdict
 from airflow_rocprof.core.runs.run import Run
@@ -72,12 +72,15 @@ def _compare_kernels(timings: AbTimings, a: BuildTimings, b: BuildTimings, crite
     # A kernel that B merely lacks has vanished, which ``of_kernels`` says.
     verdicts = [each for each in verdicts if each.verdict != "missing" or each.subject in timings.failed]
 
-    overall = judge_overall(_commands(timings, "total_ns", criteria), criteria)
+    commands = _commands(timings, "total_ns", criteria)
+    overall = judge_overall(commands, criteria)
     span = judge_span(_commands(timings, "span_ns", criteria), criteria)
     for whole in (overall, span):
         name_parts(whole, timings.a, timings.b)
-    # The whole judges the kernels that came and went, and those that only some rounds have.
-    uncompared, reasons = (0, []) if overall else _uncompared(verdicts, a)
+    # A command's whole judges the kernels that came and went, and those that only some rounds have.
+    judged = {command_of(pair.series.subject) for pair in commands}
+    left = [entry for entry in verdicts if command_of(entry.subject) not in judged]
+    uncompared, reasons = _uncompared(left, a) if left or not overall else (0, [])
     comparison = _result(timings, verdicts, overall, criteria, uncompared, reasons)
     comparison = of_kernels(comparison, AbVerdict, before, now, timings.failed_shards)
     return with_wholes(comparison, overall, span, criteria)

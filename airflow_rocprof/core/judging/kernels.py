@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from airflow_rocprof.core.model.comparisons import AbResult, NightResult
 from airflow_rocprof.core.model.measurements import KernelTime, Timing
-from airflow_rocprof.core.model.subjects import Kernel
+from airflow_rocprof.core.model.subjects import Kernel, command_of
 from airflow_rocprof.core.model.timings import Series, series_of
 from airflow_rocprof.core.model.verdicts import SubjectVerdict
 
@@ -93,7 +93,7 @@ def of_kernels(
 
 def _gone(kind: type[V], timing: Timing, failed_shards: Collection[str]) -> V:
     """A program may stop calling a kernel. A named command's result has the command's name."""
-    command = timing.subject.command if isinstance(timing, KernelTime) else ""
+    command = command_of(timing.subject)
     is_cut_short = command in failed_shards if command else bool(failed_shards)
     return kind(
         subject=timing.subject,

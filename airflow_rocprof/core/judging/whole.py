@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from airflow_rocprof.core.model.comparisons import AbResult, NightResult
+from airflow_rocprof.core.model.comparisons import AnyComparison
 from airflow_rocprof.core.model.measurements import KernelTime, Timing
 from airflow_rocprof.core.model.time_use import PART_NAMES, RankTime, slowest_rank
 from airflow_rocprof.core.model.verdicts import Criteria, WholeVerdict, duration_text
 from airflow_rocprof.core.util.grouping import grouped
 
-C = TypeVar("C", NightResult, AbResult)
+C = TypeVar("C", bound=AnyComparison)
 
 _SHARE_OF_THE_GROWTH = 0.2
 _SHARE_OF_THE_TIME = 0.01

@@ -534,5 +534,6 @@ class TuningResult(AbResult, kw_only=True):
         return self._disturbances()
 
     def message(self) -> str:
-        lines = [*map(printable_line, self.tuning.errors), self.undecided_text(), self.tuning.summary()]
+        errors = map(printable_line, [*self.tuning.errors, self.failure])
+        lines = [*errors, self.undecided_text(), self.tuning.summary()]
         return "\n".join(filter(None, lines))

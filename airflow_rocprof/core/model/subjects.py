@@ -128,6 +128,10 @@ class Kernel(Subject, msgspec.Struct, frozen=True, order=True, omit_defaults=Tru
         return f"{text} command={self.command}" if self.command else text
 
 
+def command_of(subject: Subject) -> str:
+    return subject.command if isinstance(subject, Kernel) else ""
+
+
 def known_type(name: object) -> str:
     """The code of a type that can be timed."""
     if not is_known_type(code := type_code(name)) and not _FAST_COMPUTE_TYPE.fullmatch(code):

@@ -103,6 +103,10 @@ class Baseline:
         was_measured = np.isfinite(self._last_times)
         if measured.any() and set(self._setups[measured]).isdisjoint(self._setups[was_measured]):
             self._start_wholes()
+        if last and night.commands:  # A command is not held against its time in another setup.
+            known = {name for name, _ in last.command_setups}
+            for name in known & {name for name, _ in night.command_setups - last.command_setups}:
+                self._last_commands.pop(name, None)
         found = replacements(last.timings, night.timings) if last and night.commands else {}
         self.replaced = {new: old for new, old in found.items() if not self.recent_ns(new).size}
         for new, old in self.replaced.items():

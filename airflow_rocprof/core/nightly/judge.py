@@ -9,7 +9,7 @@ from airflow_rocprof.core.judging.kernels import of_kernels
 from airflow_rocprof.core.judging.whole import name_parts, with_failed_shards, with_wholes
 from airflow_rocprof.core.model.comparisons import NightResult
 from airflow_rocprof.core.model.measurements import Timing
-from airflow_rocprof.core.model.subjects import Kernel
+from airflow_rocprof.core.model.subjects import Kernel, command_of
 from airflow_rocprof.core.model.timings import Series, Setup
 from airflow_rocprof.core.model.verdicts import Criteria, NightVerdict, WholeVerdict
 from airflow_rocprof.core.nightly.baseline import Baseline
@@ -80,9 +80,10 @@ def _compare(
     verdicts.explain()
     card = _blame_card(verdicts.entries, current, slow_elsewhere, criteria.min_change)
     judged = {series for series, entry in verdicts.entries.items() if entry.change is not None}
-    # The whole has judged the kernels that came and went.
     is_compared = current.of == "kernels" and verdicts.overall
-    uncompared = [] if is_compared else _uncompared_series(current, history, judged)
+    uncompared = (
+        _of_unlike_commands(current, history) if is_compared else _uncompared_series(current, history, judged)
+    )
     why = list(_reasons(uncompared, history, judged))
     entries, disturbed = list(verdicts.entries.values()), current.disturbed_subjects()
     for entry in entries:  # A second measurement counts only if it had the GPU to itself.
@@ -178,10 +179,20 @@ def _uncompared_series(current: Run, history: History, judged: Collection[Series
     """The new series, but for the shapes that were merely added to the benchmark."""
     judged_setups = {series.setup for series in judged}
     new = [series for series in current.timings if series not in judged]
+    if history.is_partial:  # A kernel's own time says nothing of an application's whole.
+        return list(current.timings) if current.of == "kernels" else new
     earlier_shapes = (
         {series.subject for night in history.nights for series in night.timings} if new else set()
     )
     return [series for series in new if series.setup not in judged_setups or series.subject in earlier_shapes]
+
+
+def _of_unlike_commands(current: Run, history: History) -> list[Series]:
+    """The kernels of commands that never ran in tonight's setup. The whole has judged those that came."""
+    earlier = {each for night in history.nights for each in night.command_setups}
+    names = {name for name, _ in earlier}
+    unlike = {(name, setup) for name, setup in current.command_setups - earlier if name in names}
+    return [series for series in current.timings if (command_of(series.subject), series.setup) in unlike]
 
 
 def _reasons(uncompared: Sequence[Series], history: History, judged: Collection[Series]) -> Iterator[str]:
@@ -195,7 +206,9 @@ def _reasons(uncompared: Sequence[Series], history: History, judged: Collection[
         nothing = f"Nothing measured on {setup} is comparable" if judged else "Nothing is comparable"
         others = [other for other in earlier_setups if other != setup]
         before = " or ".join(map(str, others))
-        if setup in judged_setups:
+        if history.is_partial and setup in known_setups:
+            yield "The baseline is partial: a shard of it failed."
+        elif setup in judged_setups:
             yield f"Some shapes were measured on {setup} for the first time. Before: {before}."
         elif setup in known_setups and isinstance(uncompared[0].subject, Kernel):
             yield f"{nothing}: the earlier nights have other kernels, or other launch sizes."

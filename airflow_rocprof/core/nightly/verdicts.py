@@ -80,10 +80,21 @@ def _is_as_slow(ab: AbVerdict, suspect: NightVerdict) -> bool:
 
 
 def _moved_along(builds: Pairing, last_normal: Run | None) -> bool:
-    """Whether the software has changed, and the reference with it, as when both use the worker's ROCm."""
+    """Whether both are one software that the last normal night is not known to have run."""
     results = last_normal.shards.values() if last_normal else ()
     earlier = {build.digest for result in results for build in result.builds if build.digest}
-    return bool(earlier) and builds.a.digest == builds.b.digest and builds.a.digest not in earlier
+    return bool(builds.a.digest) and builds.a.digest == builds.b.digest and builds.a.digest not in earlier
+
+
+def _is_stale(recheck: Run, night: Run) -> bool:
+    """Whether a cleared run has left it from its earlier try, which measured another build."""
+    shards = {night.timings[series].shard for series in recheck.timings if series in night.timings}
+    return any(
+        second.finished_at < first.started_at and second.builds[-1].digest != first.builds[-1].digest
+        for name, first in night.shards.items()
+        for second in recheck.shards.values()
+        if name in shards and first.builds and second.builds
+    )
 
 
 class NightVerdicts:
@@ -100,7 +111,7 @@ class NightVerdicts:
 
     def apply_rechecks(self, rechecks: Sequence[Run], criteria: Criteria) -> set[Series]:
         """Judge the suspects again. Returns those that were slow on another card too."""
-        rechecks = [night for night in rechecks if not night.disturbances()]
+        rechecks = [each for each in rechecks if not (each.disturbances() or _is_stale(each, self._current))]
         for_the_whole = any(whole and whole.is_suspect for whole in (self.overall, self.span))
         suspects = {
             series: entry

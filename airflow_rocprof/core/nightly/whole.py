@@ -150,4 +150,6 @@ def readings_of_commands(
         forgiven = -math.log1p(-forgiven_ns / ns) if forgiven_ns < ns else 0.0
         return Reading(of, math.log(after / before) if common else 0.0, ns, forgiven)
 
+    if last and last.keys().isdisjoint(now):
+        return None, None
     return reading("calls", 0), reading("span", 1)

@@ -206,6 +206,7 @@ def tuning_section(comparison: TuningResult, package_name: str) -> Markup:
     return render(
         "tuning.html",
         undecided=comparison.undecided_text(),
+        failed=comparison.outcome == "failed",
         tuning=tuning,
         commands=TUNERS[tuning.tuner].deploy_commands(f"{package_name}/{tuning.file}"),
         advice=TUNERS[tuning.tuner].deploy_advice(tuning),

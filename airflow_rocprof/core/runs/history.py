@@ -109,6 +109,8 @@ class History:
     """The location of the run whose history this is."""
     starts_here: bool = False
     """True if there is no earlier night, and that run is going to be the first."""
+    is_partial: bool = False
+    """True if no night came to its end, and that run is not going to fill their gaps."""
 
 
 class _Window:
@@ -318,7 +320,9 @@ def fetch_history(
     awaits_copy = may_be_copied and not (past or criteria.strict)
     folder = parent_of(itself.location)
     may_join = joins or (awaits_copy and not earlier_packages(store, folder, itself.location))
-    if not (may_join or sources):
+    if named == {itself.location}:
+        history.notes.append("The baseline is this run itself. Name an earlier one.")
+    elif not (may_join or sources):
         places = ", ".join(sorted(named))
         history.notes.append(
             f"The baseline {places} holds no night, and this run is not stored in it. "
@@ -330,6 +334,8 @@ def fetch_history(
         own=itself.location,
         # Earlier nights without any timing do not count.
         starts_here=may_join and not (history.nights or history.other_setups or history.notes),
+        is_partial={bool(night.failed_shards or night.missing) for night in history.nights} == {True}
+        and not joins,
     )
 
 

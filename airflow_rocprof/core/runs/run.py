@@ -23,7 +23,7 @@ from airflow_rocprof.core.model.measurements import (
     read_measurements,
 )
 from airflow_rocprof.core.model.shard_result import RESULT_FILE, BuildRecord, MissingShape, ShardResult
-from airflow_rocprof.core.model.subjects import Subject, Subjects
+from airflow_rocprof.core.model.subjects import Subject, Subjects, command_of
 from airflow_rocprof.core.model.timings import (
     CommandTime,
     Series,
@@ -87,6 +87,11 @@ class Run:
             for entry in self.comparison.verdicts
             if entry.verdict in ("regressed", "improved", "missing") or entry.is_machine_slower
         }
+
+    @cached_property
+    def command_setups(self) -> set[tuple[str, Setup]]:
+        """Each command's name, with how it was measured."""
+        return {(command_of(series.subject), series.setup) for series in self.timings}
 
     def builds(self) -> list[BuildRecord]:
         """In the order in which they were given, or else in that of their first rows."""

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 
 from airflow_rocprof.core.ab.stages import AbOptions
+from airflow_rocprof.core.judging.whole import with_failed_shards
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.measure.shard import profile_shard
 from airflow_rocprof.core.model.comparisons import TuningResult
@@ -100,4 +101,5 @@ def judge_tuning(
     shards = read_tuned_shards(fetch_results(store, results, plan_dir, databases=False))
     benchmark_format = StoredPlan(plan_dir, store).benchmark.format if plan_dir else ""
     run, planned = open_run(store, results, plan_dir), planned_shards(store, plan_dir)
-    return combine(shards, margin, run.missing or {}, planned, benchmark_format, run.disturbances())
+    result = combine(shards, margin, run.missing or {}, planned, benchmark_format, run.disturbances())
+    return with_failed_shards(result, run.failed_shards)

@@ -9,18 +9,27 @@ from statistics import fmean
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from airflow_rocprof.cli import main
 from airflow_rocprof.cli._arguments import store_for
+from airflow_rocprof.core.ab.judge import compare_paired
 from airflow_rocprof.core.ab.stages import AbOptions, judge_ab, measure_ab
+from airflow_rocprof.core.ab.timings import AbTimings
 from airflow_rocprof.core.measure.request import ProfileRequest
 from airflow_rocprof.core.model.build import Build
+from airflow_rocprof.core.model.measurements import KernelTime
+from airflow_rocprof.core.model.subjects import Kernel
+from airflow_rocprof.core.model.timings import command_times, typical_timings
 from airflow_rocprof.core.model.verdicts import Criteria
+from airflow_rocprof.core.nightly.judge import compare
 from airflow_rocprof.core.nightly.stages import judge_night
 from airflow_rocprof.core.package.build import build_package
 from airflow_rocprof.core.report.history.page import overall_times
 from airflow_rocprof.core.report.history.trends import Selection, read_trends
 from airflow_rocprof.core.rocpd.facts import kernel_times
+from airflow_rocprof.core.runs.history import History
+from airflow_rocprof.core.runs.run import Run
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
 from tests.memory_store import attach_empty_store
@@ -414,3 +423,51 @@ def test_a_drivers_event_is_no_call_of_an_api(command):
     database = recorded("failing-inputs/driver-event-as-counter/after.db")
 
     assert "KFD" not in command("summary", database, "--of", "api")
+
+
+def commands(**setups):
+    """A run of named commands, each with its one kernel's time and method."""
+    kernels = [
+        KernelTime(subject=Kernel("k", "1", "1", name), ns=ns, call_count=1, total_ns=ns, method=method)
+        for name, (ns, method) in setups.items()
+    ]
+    return Run(timings=typical_timings(kernels), commands=command_times(kernels), missing={}, of="kernels")
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        {"renamed": (900, "trace")},
+        {"train": (100, "trace"), "serve": (100, "trace+2gpus")},
+        {"train": (100, "trace"), "serve": (900, "trace+2gpus")},
+    ],
+)
+def test_a_command_without_its_like_in_the_history_is_not_compared(now):
+    before = commands(train=(100, "trace"), serve=(100, "trace"))
+
+    comparison = compare(commands(**now), History([before]), Criteria())
+
+    assert (comparison.outcome, comparison.uncompared) == ("undecided", 1)
+
+
+def test_a_baseline_that_crashed_proves_nothing_of_the_whole(node, command):
+    crashed = application(node, "1", train=None, serve={"b": [100]})
+    now = application(node, "2", serve={"b": [100] * 9})
+
+    assert "The baseline is partial" in command("compare", now, "--baseline", crashed, status=3)
+
+
+def test_an_ab_is_undecided_if_one_of_its_commands_was_timed_in_two_ways():
+    a, b = (
+        [
+            replace(row, round=number)
+            for row in commands(train=(100, "trace"), serve=serve).timings.values()
+            for number in range(1, 6)
+        ]
+        for serve in ((100, "trace+2gpus"), (900, "trace"))
+    )
+
+    comparison = compare_paired(AbTimings(a=a, b=b, of="kernels"), Criteria())
+
+    assert comparison.outcome == "undecided"
+    assert "The device model or method differs." in comparison.message()

@@ -1,17 +1,30 @@
 """Suspects that are measured again in an A/B against a reference build."""
 
+from datetime import timedelta
+
 import pytest
 
 from airflow_rocprof.core.model.manifest import MANIFEST_FILE, Manifest
 from airflow_rocprof.core.model.shard_result import BuildRecord, MissingShape
 from airflow_rocprof.core.model.verdicts import Criteria
 from airflow_rocprof.core.nightly.judge import compare
+from airflow_rocprof.core.nightly.stages import judge_night
 from airflow_rocprof.core.runs.accepting import accept
 from airflow_rocprof.core.runs.history import fetch_history
 from airflow_rocprof.core.runs.run import open_rechecks
 from airflow_rocprof.core.util.documents import read_document, write_document
 from airflow_rocprof.core.util.store import LOCAL
-from tests.nights import SHAPES, Nightly, night, package_name, read_night, rows, write_package, write_result
+from tests.nights import (
+    SHAPES,
+    START,
+    Nightly,
+    night,
+    package_name,
+    read_night,
+    rows,
+    write_package,
+    write_result,
+)
 
 
 class Checked(Nightly):
@@ -117,3 +130,29 @@ def test_a_reference_that_was_upgraded_along_excuses_nothing(nightly, digest, ve
     _, entry = nightly.check(1.3, reference=1.3, own=1.3, digests=(digest, digest))
 
     assert entry.verdict == verdict
+
+
+def test_nor_does_the_nights_own_software_if_the_baseline_does_not_say_what_it_ran(nightly):
+    _, entry = nightly.check(1.3, reference=1.3, own=1.3, digests=("new", "new"))
+
+    assert entry.verdict == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("digest", "hours", "verdict"),
+    [("old", -1, "regressed"), ("new", -1, "unchanged"), ("old", 1, "unchanged")],
+)
+def test_a_second_measurement_that_an_earlier_try_left_of_another_build_clears_nothing(
+    nightly, tmp_path, digest, hours, verdict
+):
+    write_result(tmp_path / "shards/gemms_00", rows({0: 1.3}), builds=[BuildRecord(digest="new")])
+    write_result(
+        tmp_path / "rechecks/recheck_00",
+        rows(shapes=SHAPES[:1]),
+        builds=[BuildRecord(digest=digest)],
+        finished_at=START + timedelta(hours=hours),
+    )
+
+    night = judge_night(tmp_path / "shards", nightly.folder, Criteria(), rechecks_dir=tmp_path / "rechecks")
+
+    assert night.verdicts[0].verdict == verdict

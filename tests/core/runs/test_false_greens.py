@@ -8,15 +8,18 @@ import pytest
 from msgspec.structs import replace
 
 from airflow_rocprof.core.model.comparisons import AbResult, Pairing
+from airflow_rocprof.core.model.manifest import read_manifest
 from airflow_rocprof.core.model.measurements import write_measurements
 from airflow_rocprof.core.model.shard_result import BuildRecord
 from airflow_rocprof.core.model.subjects import Shape
-from airflow_rocprof.core.model.verdicts import Criteria
+from airflow_rocprof.core.model.verdicts import AbVerdict, Criteria
 from airflow_rocprof.core.nightly.stages import judge_night
 from airflow_rocprof.core.report.history.trends import Selection, read_trends
 from airflow_rocprof.core.runs.accepting import accept
 from airflow_rocprof.core.runs.run import read_source
 from airflow_rocprof.core.runs.sources import source_at
+from airflow_rocprof.core.stages import RunOutputs, status
+from airflow_rocprof.core.util.documents import write_document
 from airflow_rocprof.core.util.errors import InputError
 from airflow_rocprof.core.util.store import LOCAL
 from tests.nights import (
@@ -207,3 +210,45 @@ def test_a_mistyped_baseline_is_no_first_night_for_a_run_that_has_a_past(tmp_pat
 
     assert comparison.outcome == "undecided"
     assert f"The baseline {tmp_path / 'gems'} holds no night" in comparison.message()
+
+
+def test_a_shape_that_only_a_timed_is_red_though_no_plan_misses_it(tmp_path):
+    lacking = [AbVerdict(subject=SHAPES[0], verdict="missing")]
+    comparison = AbResult(verdicts=lacking, paired=Pairing(a=BuildRecord(), b=BuildRecord()))
+    write_document(comparison, verdicts := tmp_path / "verdicts.json")
+    package = write_package(tmp_path / "ab.rpdb", rows(), comparison=comparison)
+
+    found = status([RunOutputs(str(package), str(verdicts))], [])
+
+    assert not found.passed
+    assert f"missing: {SHAPES[0]}" in found.message()
+
+
+def test_a_run_that_is_its_own_baseline_is_no_first_night(tmp_path):
+    now = write_package(tmp_path / "now.rpdb", rows())
+    (tmp_path / "latest.rpdb").symlink_to(now)
+
+    comparison = compare_files(now, tmp_path / "latest.rpdb")
+
+    assert comparison.outcome == "undecided"
+    assert "The baseline is this run itself." in comparison.message()
+
+
+def test_shapes_that_the_baseline_failed_on_are_not_taken_for_added_ones(tmp_path):
+    before = write_package(tmp_path / "1.rpdb", rows(shapes=SHAPES[:1]), missing=SHAPES[1:])
+    now = write_package(tmp_path / "2.rpdb", rows({5: 9}), day=1)
+
+    comparison = compare_files(now, before)
+
+    assert (comparison.outcome, comparison.uncompared) == ("undecided", 11)
+    assert "The baseline is partial" in comparison.message()
+    assert compare_files(now, tmp_path).passed  # In its own history, it is their first night.
+
+
+def test_the_history_calls_a_partial_package_failed_as_its_report_does(tmp_path):
+    package = write_package(tmp_path / "1.rpdb", rows(), comparison=Nightly(tmp_path / "gemms").run())
+    manifest = read_manifest(package)
+    manifest.status, manifest.shards[0].result.status = "partial", "failed"
+    write_document(manifest, package / "manifest.json")
+
+    assert read_trends(LOCAL, tmp_path, Selection()).nights[0].outcome == manifest.outcome == "failed"

@@ -43,7 +43,9 @@ def test_a_lost_shard_and_a_crash_cost_only_their_shapes(node):
     ]
     searched = next((results / first.name).glob("out/*search/tuning.txt"))
     assert (package / "tuning.txt").read_text() == searched.read_text()
-    assert "1 entry passed the check" in (package / "report.html").read_text()
+    report = (package / "report.html").read_text()
+    assert "1 entry passed the check" in report
+    assert 'class="verdict bad"' in report
     assert [each.timing.ns for each in rank_run(LOCAL, package, RankOptions()).shapes] == [5e4]
 
 
@@ -98,7 +100,7 @@ def test_a_wrong_winner_costs_only_its_entry(node):
     assert "Solution 2 failed the check of its result" in wrong.reason
 
 
-def test_a_gain_that_was_measured_beside_another_process_is_undecided(node):
+def test_a_gain_is_undecided_beside_another_process_and_failed_if_its_shard_failed(node):
     node.behave(solutions=json.dumps({"8": [100, 50]}))
     assert tuned(node, node.write("model.csv", "m,n,k\n8,8,8\n")).passed
     (file,) = node.folder.glob("shards/*/result.json")
@@ -108,6 +110,12 @@ def test_a_gain_that_was_measured_beside_another_process_is_undecided(node):
 
     assert (comparison.outcome, comparison.tuning.entries) == ("undecided", 1)
     assert "Process 7 used the GPU. Measure again on an idle GPU." in comparison.message()
+
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"disturbed": "", "status": "failed"}))
+    comparison = judge_tuning(node.folder / "shards", 0.03, plan_dir=node.folder / "plan")
+
+    assert comparison.outcome == "failed"
+    assert f"but {file.parent.name} failed." in comparison.message()
 
 
 def test_an_image_that_would_void_the_tuning_is_refused(node):

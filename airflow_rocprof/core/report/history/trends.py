@@ -130,7 +130,7 @@ def read_trends(store: Store, history: Location, selection: Selection) -> Trends
             night.unlisted = run.unlisted
             if run.comparison:
                 night.points = subjects.points_of(run, run.comparison.verdicts)
-                night.outcome = run.comparison.outcome
+                night.outcome = "failed" if run.failed_shards else run.comparison.outcome
             else:
                 unjudged.add(source)
     for source, run, comparison in _judged_now(unjudged, sources, selection.of):
