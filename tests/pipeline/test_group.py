@@ -118,6 +118,7 @@ def test_a_fault_after_the_shards_loses_no_measurement_and_is_red(
     assert set(re.findall(r"Task rocprof\.(\w+) failed", run.xcom("rocprof.status", "error"))) == set(broken)
     package, manifest = package_of(run)
     assert manifest["status"] == "complete"
+    assert run.xcom("rocprof.package").get("outcome") == (None if "verdict" in broken else "failed")
     assert count(package, manifest, "SELECT count(DISTINCT name) FROM kernels") == 2
 
 

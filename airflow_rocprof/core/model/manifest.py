@@ -93,10 +93,10 @@ class Manifest(Document, kw_only=True):
 
     @property
     def outcome(self) -> Outcome | None:
-        """None if it was not judged. A partial package has failed, whatever its verdicts say."""
+        """None if it was not judged. Like its run, it has failed if a shard or a task did."""
         if not self.comparison:
             return None
-        return self.comparison.outcome if self.status == "complete" else "failed"
+        return self.comparison.outcome if self.status == "complete" and not self.failures else "failed"
 
     def summary(self, explained: Collection[str] = ()) -> str:
         """The status, the first missing shapes, and the errors of shards other than the ``explained``."""
