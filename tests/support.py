@@ -32,6 +32,7 @@ def cli(*arguments, status=0, cwd=None, env=None, **options):
     """Run the command in a process of its own, and check its exit status. No failure may show a traceback.
 
     The process is forked with its imports done. With ``env`` or options of ``subprocess``, it starts afresh.
+    To time a command, use ``whole_command``.
     """
     argv = [COMMAND, *map(str, arguments)]
     if env or options:
@@ -44,6 +45,11 @@ def cli(*arguments, status=0, cwd=None, env=None, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def whole_command(*arguments):
+    """Run the command as our own child, from its first import."""
+    subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, check=True)
 
 
 def _main(arguments, cwd, *streams):

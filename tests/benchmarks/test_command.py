@@ -2,7 +2,7 @@
 
 import resource
 
-from tests.support import cli
+from tests.support import whole_command
 
 
 def cpu_seconds(*commands):
@@ -12,7 +12,7 @@ def cpu_seconds(*commands):
 
     before = used()
     for command in commands:
-        cli(*command)
+        whole_command(*command)
     return used() - before
 
 
@@ -25,4 +25,4 @@ def test_run_costs_at_most_three_times_profile_and_package(tmp_path):
         parts.append(cpu_seconds(profile, ["package", out / "shard", "--out", out / "p"]))
 
     print(f"\nrun: {min(whole):.2f} s of CPU. profile and package: {min(parts):.2f} s.")
-    assert min(whole) <= 3 * min(parts)
+    assert 0 < min(whole) <= 3 * min(parts)

@@ -2,7 +2,7 @@
 
 from tests.benchmarks.test_report import PAINTED, seconds_to_open, timed
 from tests.histories import write_history
-from tests.support import cli
+from tests.support import whole_command
 
 pytest_plugins = ["tests.browser"]
 
@@ -12,8 +12,8 @@ def test_a_year_of_1000_shapes(page, tmp_path):
     write_history(folder := tmp_path / "gemms", nights=365, shapes=1000, slow=slow)
     month, year, database = (tmp_path / name for name in ("month.html", "year.html", "year.db"))
 
-    cli("history", folder, "--last", 30, "--out", month)
-    writing = timed(lambda: cli("history", folder, "--out", year, "--out", database))
+    whole_command("history", folder, "--last", 30, "--out", month)
+    writing = timed(lambda: whole_command("history", folder, "--out", year, "--out", database))
     opening = {file: seconds_to_open(page, file) for file in (month, year)}
     choosing = timed(
         lambda: page.evaluate(f"document.querySelector('#subject-rows').rows[9].click(), {PAINTED}")

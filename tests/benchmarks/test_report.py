@@ -7,7 +7,7 @@ import time
 
 from airflow_rocprof.core.rocpd.merge import merge
 from tests.core.report.nights import write_large_night
-from tests.support import SHARED, cli, recorded
+from tests.support import SHARED, recorded
 
 pytest_plugins = ["tests.browser"]
 
@@ -47,8 +47,8 @@ def test_10_000_shapes_and_a_1_gb_database(page, tmp_path):
         gigabytes = database.stat().st_size / 1e9
         small = write_large_night(tmp_path / "small.rpdb", shapes=1_000, regressed=10, repeats=5)
         large = write_large_night(database.parent, 10_000, 5_000, repeats=5, databases=[database.name])
-        writing = timed(lambda: cli("report", database.parent, "--out", tmp_path / "page.html"))
-        summarising = timed(lambda: cli("summary", database))
+        writing = timed(lambda: whole_command("report", database.parent, "--out", tmp_path / "page.html"))
+        summarising = timed(lambda: whole_command("summary", database))
     finally:
         database.unlink()
     opening = {report: seconds_to_open(page, report) for report in (small, large)}
