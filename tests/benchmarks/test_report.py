@@ -7,7 +7,7 @@ import time
 
 from airflow_rocprof.core.rocpd.merge import merge
 from tests.core.report.nights import write_large_night
-from tests.support import SHARED, recorded
+from tests.support import SHARED, recorded, whole_command
 
 pytest_plugins = ["tests.browser"]
 
