@@ -137,7 +137,7 @@ class Rules:
         self.noise = _estimate_noise(past, mirrored, peers)
         threshold = self.margin(ALPHA_OF_ONE_NIGHT / self._tests)
         # With few nights the noise is the peers'. Then cap the threshold at 50%, or twice the largest jump.
-        jumps = np.fmax.reduce(np.abs(past.steps), axis=1, initial=2 * np.fmax.reduce(mirrored, initial=0))
+        jumps = np.fmax.reduce(np.abs(past.steps), axis=1, initial=np.fmax.reduce(mirrored, initial=0))
         is_thin = count_known(past.steps) < NIGHTS_FOR_OWN_NOISE - 1
         threshold = np.where(is_thin, np.minimum(threshold, np.maximum(2 * jumps, _OBVIOUS)), threshold)
         self.threshold: Floats = np.maximum(threshold, math.log1p(min_change))

@@ -101,6 +101,12 @@ def test_one_night_borrows_its_noise_from_the_other_shapes():
     assert comparison.passed
 
 
+def test_one_night_finds_a_doubling_among_shapes_that_move_by_a_fifth():
+    tonight = rows({0: 2, 1: 1.2, 2: 1.2, 3: 1.2, 4: 0.8, 5: 0.8})
+
+    assert places(judge(tonight, quiet(1)), "regressed") == [0]
+
+
 def test_noise_is_borrowed_from_shapes_that_take_about_as_long():
     short, long = ([Shape("s", 0, 0, m + start, 1, 1, 1) for m in range(64)] for start in (100, 10_000))
 
