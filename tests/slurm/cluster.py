@@ -77,7 +77,7 @@ class Cluster:
             "AIRFLOW__ROCPROF__SYSROOT": str(folder / "sysroot"),
             "AIRFLOW__ROCPROF__LEASE_DIR": str(folder / "leases"),
         }
-        self._daemons = {}
+        self._daemons, self._ports = {}, ExitStack()
 
     def __enter__(self):
         self._write_files()
@@ -94,6 +94,14 @@ class Cluster:
     def __exit__(self, *_):
         for name in reversed(list(self._daemons)):
             self.stop(name)
+        self._ports.close()
+
+    def _reserve_port(self):
+        """A socket that never listens keeps the port from chance users, and lets a daemon bind it."""
+        holder = self._ports.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
 
     def _write_files(self):
         folder = self.folder
@@ -101,9 +109,7 @@ class Cluster:
             (folder / name).mkdir()
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(secrets.token_bytes(128))
-        with ExitStack() as probes:
-            servers = [probes.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
-            ports = [server.getsockname()[1] for server in servers]
+        ports = [self._reserve_port() for _ in range(3)]
         (folder / "hosts").write_text("127.0.0.1 localhost head n1 n2\n")
         config = CONFIG.format(folder=folder, ports=ports, user=getpass.getuser())
         (folder / "slurm.conf").write_text(config)
