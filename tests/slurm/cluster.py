@@ -13,6 +13,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import ExitStack, contextmanager, suppress
 
 from psutil import NoSuchProcess, Process
@@ -202,11 +203,12 @@ class Cluster:
             )
 
     def hurry(self, condition):
-        """Wait for it, and spare requeued jobs the pause in which Slurm lets their credentials expire."""
+        """Wait for it, and spare requeued jobs most of the pause in which their credentials expire."""
 
         def is_met():
             for job, reason in map(str.split, self.jobs("%i %r", states="PENDING")):
                 if reason == "BeginTime":
+                    time.sleep(2)  # A job that starts again in the second of its end can fail at its launch.
                     self.ask("scontrol", "update", f"JobId={job}", "StartTime=now", check=False)
             return condition()
 
