@@ -131,28 +131,27 @@ class GemmWorkload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return gemms, refused
 
     def begin(self, benchmark: Benchmark, job: Job) -> WorkloadRun:
-        command = self.command(benchmark, job)
+        gemms, refused = self._describe_all(benchmark, job)
+        command = self._command(gemms, job)
         return WorkloadRun(
             run=lambda supervise: supervise(command),
             progress=lambda: Progress.of(
                 len(_read_lines(job.out_dir / _TIMINGS)[1:]), len(benchmark.shapes())
             ),
-            collect=lambda: self.collect(benchmark, job),
+            collect=lambda: self._collect(refused, job),
         )
 
     def variables(self, job: Job) -> dict[str, str]:
         # Unlike -P, the variable does no harm to an image's older Python.
         return _ONE_THREAD | {"PYTHONSAFEPATH": "1"}
 
-    def command(self, benchmark: Benchmark, job: Job) -> Command:
-        gemms, _ = self._describe_all(benchmark, job)
+    def _command(self, gemms: list[dict[str, Any]], job: Job) -> Command:
         request = {"kind": job.device.kind, "gemms": gemms, "repeats": self.repeats, "seconds": self.seconds}
         (job.work_dir / _REQUEST).write_bytes(msgspec.json.encode(request))
         files = job.reachable(_PROGRAM), job.work_dir / _REQUEST, job.out_dir / _TIMINGS
         return job.wrap(Command([_interpreter(job), *map(str, files)], self.variables(job)))
 
-    def collect(self, benchmark: Benchmark, job: Job) -> WorkloadOutput:
-        _, refused = self._describe_all(benchmark, job)
+    def _collect(self, refused: dict[Shape, str], job: Job) -> WorkloadOutput:
         process, *lines = _read_lines(job.out_dir / _TIMINGS) or [_Line()]
         output = WorkloadOutput(refused=refused, versions=process.versions)
         dispatches = []
