@@ -72,6 +72,10 @@ class Trial:
     verified: list[Shape] = field(default_factory=list)
     apis: dict[str, bool] = field(default_factory=dict)
 
+    @property
+    def depends_on_the_api(self) -> bool:
+        return len(set(self.apis.values())) > 1
+
     def weigh(self, verdicts: Mapping[Subject, AbVerdict], margin: float) -> None:
         """Judge the gain of all of the family's shapes together, weighted by their calls."""
         own, solution = [verdicts[shape] for shape in self.family], self.entry.solution
@@ -209,9 +213,9 @@ class Procedure:
                 if found := {solution for shape in trial.family for solution in ran.get(shape, ())}:
                     trial.apis[api] = trial.entry.solution in found
         for trial in trials:
-            takers = [api for api, took in trial.apis.items() if took]
-            if not trial.was_taken and 0 < len(takers) < len(trial.apis):
-                trial.objection = f"Only the {takers[0]} API takes the entry, and this call uses another."
+            if not trial.was_taken and trial.depends_on_the_api:
+                taker = next(api for api, took in trial.apis.items() if took)
+                trial.objection = f"Only the {taker} API takes the entry, and this call uses another."
 
     def _probe(
         self, build: int, workload: Workload, shapes: frozenset[Shape], step: str
@@ -225,7 +229,7 @@ class Procedure:
     def _was_ignored(self) -> bool:
         """Whether no entry was taken. One for a skipped or a default solution proves nothing."""
         took = {
-            trial.was_taken or any(trial.apis.values())
+            trial.was_taken or trial.depends_on_the_api
             for trial in self._checked
             if trial.entry.solution not in self._tuner.skipped_solutions
             and not any(trial.entry.solution in self._defaults[shape] for shape in trial.family)
